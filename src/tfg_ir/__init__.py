@@ -1,0 +1,1 @@
+"""TensorFlow's graph IR in Python."""

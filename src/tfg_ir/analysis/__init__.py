@@ -1,0 +1,1 @@
+"""Facts about graphs: effects, frames, shapes and values."""

@@ -1,0 +1,1 @@
+"""The commands. They parse flags, call the library and render."""

@@ -1,0 +1,1 @@
+"""The TFG dialect: graphs, functions, control flow, the builder and the verifier."""

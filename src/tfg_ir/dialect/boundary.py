@@ -1,0 +1,23 @@
+"""What the world outside a graph relies on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Boundary:
+    """Names that a transformation must leave working. Node names are those of the main graph."""
+
+    inputs: set[str] = field(default_factory=set)
+    """Nodes that the caller may feed. They stay, their users keep reading them, and nothing may
+    be assumed about their values."""
+    outputs: set[str] = field(default_factory=set)
+    """Nodes that the caller may fetch or run. Each keeps its name, its outputs and its effects."""
+    functions: set[str] = field(default_factory=set)
+    """Functions that are called from outside. Each keeps its name and its signature."""
+    has_all_inputs: bool = False
+    """Whether the caller has promised to feed nothing but `inputs`."""
+
+    def protects(self, name: str) -> bool:
+        return name in self.outputs or name in self.inputs

@@ -1,0 +1,246 @@
+"""Making nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, Self
+
+from tfg_ir.errors import EditError, NotFoundError, VerifyError, suggest
+from tfg_ir.ir.attributes import ArrayAttr, Attribute, DictAttr, IntAttr, TypeAttr
+from tfg_ir.ir.blocks import Block
+from tfg_ir.ir.definitions import ArgDef, OpDef
+from tfg_ir.ir.kinds import OpKind
+from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.plain import attribute_for
+from tfg_ir.ir.tensors import Tensor
+from tfg_ir.ir.types import DType, TensorType, Type, as_dtype
+from tfg_ir.ir.values import Value
+from tfg_ir.ops.registry import op_kind, standard_op_names
+
+
+class Builder:
+    """Adds nodes at one place. Every registered op is a method: `b.MatMul(x, w, transpose_b=True)`.
+
+    Such a method takes one argument for each input (a list where the op takes a list, and an array
+    or a literal for a constant), attributes as keywords, and `name`, `device` and `after`. It
+    returns the output, a list where there may be several, or the node if there is none.
+    """
+
+    def __init__(self, block: Block, anchor: Operation | None = None) -> None:
+        self.block = block
+        self.anchor = anchor
+        """Nodes go before this one; without it, at the end but before any terminator."""
+        self.scope = ""
+        """The prefix of the names that the builder chooses."""
+        self.device = ""
+        self.created: list[Operation] = []
+
+    @classmethod
+    def before(cls, op: Operation) -> Self:
+        if op.block is None:
+            raise EditError("is not in a graph", node=op.name)
+        return cls(op.block, op)
+
+    @classmethod
+    def after(cls, op: Operation) -> Self:
+        builder = cls.before(op)
+        builder.anchor = op.next
+        return builder
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: object, *details: object) -> None:
+        if error_type is not None:
+            self.discard()
+
+    def discard(self, start: int = 0) -> None:
+        """Erase the nodes made so far, or from the `start`th on, that nothing uses."""
+        for op in reversed(self.created[start:]):
+            if op.block is not None and not op.is_used:
+                op.erase()
+        del self.created[start:]
+
+    def insert(self, op: Operation) -> Operation:
+        """Place an operation exactly as it is."""
+        if self.anchor is not None and self.anchor.block is not self.block:
+            self.anchor = None
+        self.block.insert(op, self.anchor or self.block.terminator)
+        self.created.append(op)
+        return op
+
+    def op(
+        self,
+        kind: str | OpKind,
+        inputs: Sequence[Value] = (),
+        outputs: Sequence[Any] = (),
+        attrs: Mapping[str, Any] | DictAttr | None = None,
+        *,
+        name: str | None = None,
+        device: str | None = None,
+        after: Iterable[Operation | Value] = (),
+    ) -> Operation:
+        """A node of any op, known or not. `outputs` has the type or the dtype of each output."""
+        kind = op_kind(kind) if isinstance(kind, str) else kind
+        if not isinstance(attrs, DictAttr):
+            given = (attrs or {}).items()
+            attrs = DictAttr({key: attribute_for(kind.definition, key, v) for key, v in given})
+        types = [
+            t if isinstance(t, Type) and not isinstance(t, DType) else TensorType(as_dtype(t))
+            for t in outputs
+        ]
+        name = self.block.unique_name(name or self.scope + kind.name.lstrip("_"))
+        device = self.device if device is None else device
+        controls = [_token(item) for item in after]
+        return self.insert(Operation(kind, inputs, types, attrs, name, device, controls))
+
+    def const(self, value: object, dtype: object = None, *, name: str | None = None) -> Value:
+        """Python floats and ints become float32 and int32; an array keeps its dtype."""
+        tensor = Tensor.of(value, dtype)
+        attributes = DictAttr({"dtype": TypeAttr(tensor.dtype), "value": tensor})
+        return self.op("Const", (), [tensor.type], attributes, name=name).outputs[0]
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name not in standard_op_names():
+            raise AttributeError(f"no op {name!r}{suggest(name, standard_op_names())}")
+        return partial(self.call, op_kind(name))
+
+    def call(
+        self,
+        kind: str | OpKind,
+        /,
+        *inputs: Any,
+        name: str | None = None,
+        device: str | None = None,
+        after: Iterable[Operation | Value] = (),
+        **attrs: Any,
+    ) -> Any:
+        """A node of an op that has a definition, with the attributes that its inputs imply."""
+        kind = op_kind(kind) if isinstance(kind, str) else kind
+        definition = kind.definition
+        if definition is None:
+            raise NotFoundError(f"no op {kind.name!r}{suggest(kind.name, standard_op_names())}")
+        start = len(self.created)
+        try:
+            entries = _given_attributes(definition, attrs)
+            flat = self._bind(definition, inputs, entries)
+            attributes = _complete(definition, entries)
+            types = _output_types(definition, attributes)
+        except (EditError, VerifyError, NotFoundError) as error:
+            self.discard(start)
+            raise EditError(f"cannot make {kind.name}: {error.message}", node=name) from None
+        op = self.op(kind, flat, types, attributes, name=name, device=device, after=after)
+        if len(definition.outputs) == 1 and not definition.outputs[0].is_list:
+            return op.outputs[0]
+        return list(op.outputs) if definition.outputs else op
+
+    def _bind(
+        self, definition: OpDef, inputs: Sequence[Any], entries: dict[str, Attribute]
+    ) -> list[Value]:
+        """The flat inputs. Adds the types and counts that they imply to `entries`."""
+        if len(inputs) != len(definition.inputs):
+            names = ", ".join(arg.name for arg in definition.inputs) or "none"
+            raise EditError(f"got {len(inputs)} inputs; its inputs are: {names}")
+        groups = [_group(arg, given) for arg, given in zip(definition.inputs, inputs)]
+        # Literals take their dtype from the tensors, so those go first.
+        for arg, group in zip(definition.inputs, groups):
+            for item in group:
+                if isinstance(item, Value):
+                    _unify_dtype(arg, item, entries)
+        for arg, group in zip(definition.inputs, groups):
+            for index, item in enumerate(group):
+                if not isinstance(item, Value):
+                    group[index] = self.const(item, _literal_dtype(definition, arg, item, entries))
+                    _unify_dtype(arg, group[index], entries)
+            if arg.number_attr:
+                _unify(arg.number_attr, IntAttr(len(group)), entries)
+            elif arg.type_list_attr and all(value.dtype for value in group):
+                listed = ArrayAttr(TypeAttr(value.dtype.base) for value in group)
+                _unify(arg.type_list_attr, listed, entries)
+        return [value for group in groups for value in group]
+
+
+def _token(item: Operation | Value) -> Value:
+    if isinstance(item, Operation):
+        return item.token
+    if item.is_control:
+        return item
+    if item.op is None:
+        raise EditError("to wait for an argument, pass its control token")
+    return item.op.token
+
+
+def _group(arg: ArgDef, given: Any) -> list[Any]:
+    if arg.is_list and not isinstance(given, Sequence):
+        raise EditError(f"the input {arg.name!r} takes a list")
+    items = list(given) if arg.is_list else [given]
+    return [item.output if isinstance(item, Operation) else item for item in items]
+
+
+def _given_attributes(definition: OpDef, attrs: Mapping[str, Any]) -> dict[str, Attribute]:
+    for key in attrs:
+        if key not in definition.attrs and not key.startswith("_"):
+            raise EditError(f"it has no attribute {key!r}{suggest(key, definition.attrs)}")
+    return {key: attribute_for(definition, key, value) for key, value in attrs.items()}
+
+
+def _unify(key: str, found: Attribute, entries: dict[str, Attribute]) -> None:
+    known = entries.setdefault(key, found)
+    if known is not found:
+        raise EditError(f"{key} is both {known.plain()!r} and {found.plain()!r}")
+
+
+def _unify_dtype(arg: ArgDef, value: Value, entries: dict[str, Attribute]) -> None:
+    if value.is_control:
+        raise EditError(f"the input {arg.name!r} got a control token; pass that in `after`")
+    if value.dtype is None:
+        return
+    if arg.type_attr:
+        _unify(arg.type_attr, TypeAttr(value.dtype.base), entries)
+    elif arg.dtype is not None and value.dtype.base is not arg.dtype.base:
+        raise EditError(f"the input {arg.name!r} must be {arg.dtype!r}, not {value.dtype!r}")
+
+
+def _literal_dtype(
+    definition: OpDef, arg: ArgDef, literal: object, entries: Mapping[str, Attribute]
+) -> DType | None:
+    known = entries.get(arg.type_attr)
+    wanted = known.value if isinstance(known, TypeAttr) else arg.dtype
+    natural = Tensor.of(literal).dtype
+    if not isinstance(wanted, DType):
+        declared = definition.attrs.get(arg.type_attr)
+        if declared and declared.allowed and TypeAttr(natural) not in declared.allowed:
+            return declared.default.plain() if declared.default else None
+        return None
+    if natural.is_float and wanted.category not in ("float", "complex"):
+        raise EditError(f"the input {arg.name!r} must be {wanted!r}, not {natural!r}")
+    return wanted
+
+
+def _complete(definition: OpDef, entries: dict[str, Attribute]) -> DictAttr:
+    """Spell out dtypes, which some readers of GraphDefs need; leave other defaults unsaid."""
+    value = entries.get("value")
+    if definition.name == "Const" and isinstance(value, Tensor):
+        _unify("dtype", TypeAttr(value.dtype), entries)
+    for key, declared in definition.attrs.items():
+        found = entries.get(key, declared.default)
+        if found is None:
+            raise EditError(f"it needs the attribute {key!r}")
+        if declared.type == "type":
+            entries[key] = found
+        items = found.items if isinstance(found, ArrayAttr) else (found,)
+        if declared.allowed and not set(items) <= set(declared.allowed):
+            choices = ", ".join(repr(item.plain()) for item in declared.allowed)
+            raise EditError(f"{key} is {found.plain()!r}, and must be one of {choices}")
+    return DictAttr(entries)
+
+
+def _output_types(definition: OpDef, attributes: DictAttr) -> list[TensorType]:
+    dtypes = definition.output_dtypes(attributes)
+    if definition.name == "Const":
+        value = attributes.typed("value", Tensor)
+        return [TensorType(dtypes[0], value.shape if value else None)]
+    if definition.name in ("Placeholder", "PlaceholderWithDefault") and "shape" in attributes:
+        return [TensorType(dtypes[0], attributes["shape"].plain())]
+    return [TensorType(dtype) for dtype in dtypes]

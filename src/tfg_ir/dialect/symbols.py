@@ -1,0 +1,110 @@
+"""Which functions an operation refers to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from tfg_ir.dialect.graphs import Function, Module
+from tfg_ir.ir.attributes import (
+    ArrayAttr,
+    Attribute,
+    DictAttr,
+    FuncAttr,
+    RegionAttr,
+    SymbolRefAttr,
+    walk_attributes,
+)
+from tfg_ir.ir.operations import Operation
+from tfg_ir.ops.registry import op_kind
+
+CALL_OPS = ("PartitionedCall", "StatefulPartitionedCall")
+
+
+def symbols_in(attribute: Attribute) -> list[str]:
+    return [a.name for a in walk_attributes(attribute) if isinstance(a, SymbolRefAttr)]
+
+
+def is_legacy_call(op: Operation, module: Module) -> bool:
+    """Whether the op is named after a function of the module, and so calls it."""
+    kind = op.kind
+    return not kind.is_standard and kind.dialect == "tfg" and bool(module.function(kind.name))
+
+
+def may_be_call(op: Operation, module: Module) -> bool:
+    """Whether it is a legacy call, or has an attribute that refers to a symbol."""
+    return is_legacy_call(op, module) or bool(symbols_in(op.attributes))
+
+
+def called_function(op: Operation, module: Module) -> Function | None:
+    """The target of a partitioned or a legacy call."""
+    if op.kind.name in CALL_OPS:
+        target = op.attributes.typed("f", FuncAttr)
+        return module.function(target.name) if target else None
+    return module.function(op.kind.name) if is_legacy_call(op, module) else None
+
+
+def referenced_functions(ops: Iterable[Operation], module: Module) -> list[Function]:
+    """The functions that these operations name themselves, in order of first mention."""
+    names: dict[str, None] = {}
+    seen: set[int] = set()
+    for op in ops:
+        if not op.kind.is_standard:
+            names[op.kind.name] = None
+        elif op.kind.name == "Const":
+            continue
+        if id(op.attributes) not in seen:
+            seen.add(id(op.attributes))
+            names.update(dict.fromkeys(symbols_in(op.attributes)))
+    return [function for function in map(module.function, names) if function]
+
+
+def reachable_functions(roots: Iterable[Operation], module: Module) -> list[Function]:
+    """The functions among the roots, and all that the roots or their insides lead to."""
+    pending = list(roots)
+    found = {root: None for root in pending if isinstance(root, Function)}
+    while pending:
+        ops = [op for root in pending for op in root.walk()]
+        new = [function for function in referenced_functions(ops, module) if function not in found]
+        found.update(dict.fromkeys(new))
+        pending = list(new)
+    return list(found)
+
+
+def with_symbols_renamed(attribute: Attribute, names: Mapping[str, str]) -> Attribute:
+    if isinstance(attribute, SymbolRefAttr):
+        return SymbolRefAttr(names.get(attribute.name, attribute.name), attribute.nested)
+    if isinstance(attribute, DictAttr):
+        return _dict_renamed(attribute, names)
+    if isinstance(attribute, ArrayAttr):
+        return _array_renamed(attribute, names)
+    if isinstance(attribute, FuncAttr):
+        symbol = SymbolRefAttr(names.get(attribute.name, attribute.name), attribute.symbol.nested)
+        return FuncAttr(symbol, _dict_renamed(attribute.attributes, names))
+    if isinstance(attribute, RegionAttr):
+        lists = (_array_renamed(part, names) for part in (attribute.arguments, attribute.results))
+        return RegionAttr(_dict_renamed(attribute.attributes, names), *lists)
+    return attribute
+
+
+def _dict_renamed(attribute: DictAttr, names: Mapping[str, str]) -> DictAttr:
+    entries = attribute.entries.items()
+    return attribute.updated({key: with_symbols_renamed(value, names) for key, value in entries})
+
+
+def _array_renamed(attribute: ArrayAttr, names: Mapping[str, str]) -> ArrayAttr:
+    return ArrayAttr(with_symbols_renamed(item, names) for item in attribute.items)
+
+
+def rename_functions(module: Module, names: Mapping[str, str]) -> None:
+    """Rename functions, and every reference to them inside the module."""
+    for op in module.walk():
+        op.attributes = _dict_renamed(op.attributes, names)
+        if op.kind.name in names and is_legacy_call(op, module):
+            op.kind = op_kind(names[op.kind.name])
+    renamed = [
+        (function, names[function.name]) for function in module.functions if function.name in names
+    ]
+    for function, _ in renamed:
+        function.set_name("")
+    for function, name in renamed:
+        function.set_name(name)

@@ -1,0 +1,77 @@
+"""The one family of exceptions that tfg-ir raises for bad input."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+class Error(Exception):
+    """A fault in a file, a model or a request, with its place where that is known."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        file: str | None = None,
+        line: int | None = None,
+        column: int | None = None,
+        node: str | None = None,
+        excerpt: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.file = file
+        self.line = line
+        self.column = column
+        self.node = node
+        self.excerpt = excerpt
+        """The source line with a caret under the place."""
+
+    def __str__(self) -> str:
+        position = ":".join(str(p) for p in (self.file, self.line, self.column) if p is not None)
+        node = "" if self.node is None else f"node {self.node!r}"
+        text = ": ".join(part for part in (position, node, self.message) if part)
+        return f"{text}\n{self.excerpt}" if self.excerpt else text
+
+
+class FormatError(Error):
+    """A file cannot be read or written as the format in question."""
+
+
+class ParseError(FormatError):
+    """Text breaks its grammar."""
+
+
+class VerifyError(Error):
+    """A graph breaks a rule of the dialect or of an op's definition."""
+
+
+class EditError(Error):
+    """A change was refused, and nothing changed."""
+
+
+class NotFoundError(Error, KeyError):
+    """No node, function, signature or other named thing has that name."""
+
+
+class PassError(Error):
+    """A pass or a pipeline failed."""
+
+
+class EvaluationError(Error):
+    """A graph or an op cannot be run on the given values."""
+
+
+class LimitError(Error):
+    """The input is past one of the limits in `tfg_ir.limits`."""
+
+
+def suggest(name: str, choices: Iterable[str]) -> str:
+    """A clause to append to a message, with the choices that are nearest to a mistyped name."""
+    import difflib
+
+    names = list(choices)
+    wanted = name.lower()
+    near = [c for c in names if c.lower() == wanted or c.lower().endswith("/" + wanted)][:3]
+    near = near or difflib.get_close_matches(name, names, n=3)
+    return f"; did you mean {' or '.join(map(repr, near))}?" if near else ""

@@ -1,0 +1,1 @@
+"""Types, attributes, tensors, operations and their containers."""

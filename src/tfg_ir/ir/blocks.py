@@ -1,0 +1,195 @@
+"""Blocks and regions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from tfg_ir.errors import EditError
+from tfg_ir.ir.kinds import Trait
+from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.types import Type
+from tfg_ir.ir.values import Argument
+
+
+class Block:
+    """A list of operations. Their order carries no meaning, except that a terminator is last.
+
+    Iteration sees the operations that were there when it began, less those that have left since.
+    So it is safe to insert, move and erase anything while iterating.
+    """
+
+    __slots__ = (
+        "_count",
+        "_names",
+        "_suffixes",
+        "arguments",
+        "first",
+        "last",
+        "region",
+        "reserved",
+    )
+
+    def __init__(self, argument_types: Iterable[Type] = ()) -> None:
+        self.arguments = [Argument(type_, self, i) for i, type_ in enumerate(argument_types)]
+        self.region: Region | None = None
+        self.first: Operation | None = None
+        self.last: Operation | None = None
+        self.reserved: set[str] = set()
+        """Names that `unique_name` avoids though no operation has them."""
+        self._count = 0
+        self._names: dict[str, Operation] | None = None
+        self._suffixes: dict[str, int] = {}
+
+    @property
+    def parent(self) -> Operation | None:
+        return self.region.op if self.region is not None else None
+
+    @property
+    def terminator(self) -> Operation | None:
+        last = self.last
+        return last if last is not None and last.kind.has(Trait.TERMINATOR) else None
+
+    def ops(self) -> list[Operation]:
+        """A snapshot."""
+        result, op = [], self.first
+        while op is not None:
+            result.append(op)
+            op = op.next
+        return result
+
+    def __iter__(self) -> Iterator[Operation]:
+        return (op for op in self.ops() if op.block is self)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __bool__(self) -> bool:
+        return True
+
+    # Operations
+
+    def append(self, op: Operation) -> None:
+        """Add at the very end, even after a terminator."""
+        self.insert(op, None)
+
+    def insert(self, op: Operation, before: Operation | None) -> None:
+        """Put `op` before another, or at the end, taking it from wherever it is."""
+        if op is before:
+            return
+        if op.block is not None:
+            op.block.remove(op)
+        previous = self.last if before is None else before.previous
+        op.block, op.previous, op.next = self, previous, before
+        if previous is None:
+            self.first = op
+        else:
+            previous.next = op
+        if before is None:
+            self.last = op
+        else:
+            before.previous = op
+        self._count += 1
+        if self._names is not None:
+            self.index(op)
+
+    def remove(self, op: Operation) -> None:
+        if op.previous is None:
+            self.first = op.next
+        else:
+            op.previous.next = op.next
+        if op.next is None:
+            self.last = op.previous
+        else:
+            op.next.previous = op.previous
+        op.block = op.previous = op.next = None
+        self._count -= 1
+        self.unindex(op)
+
+    def reorder(self, ops: list[Operation]) -> None:
+        """Put the block's own operations, all of them, in this order."""
+        if len(ops) != self._count:
+            raise EditError("a new order must have every operation once")
+        previous = None
+        for op in ops:
+            op.previous, op.next = previous, None
+            if previous is not None:
+                previous.next = op
+            previous = op
+        self.first, self.last = ops[0] if ops else None, previous
+
+    # Arguments
+
+    def add_argument(self, type: Type, index: int | None = None) -> Argument:
+        index = len(self.arguments) if index is None else index
+        argument = Argument(type, self, index)
+        self.arguments.insert(index, argument)
+        self._renumber(index)
+        return argument
+
+    def erase_arguments(self, arguments: Iterable[Argument]) -> None:
+        doomed = set(arguments)
+        if any(argument.use_list for argument in doomed):
+            raise EditError("cannot erase an argument that is in use")
+        self.arguments = [argument for argument in self.arguments if argument not in doomed]
+        self._renumber(0)
+
+    def _renumber(self, start: int) -> None:
+        for index in range(start, len(self.arguments)):
+            self.arguments[index].index = index
+
+    # Names
+
+    @property
+    def names(self) -> dict[str, Operation]:
+        """Operations by name, built on first use. In a module this is the symbol table."""
+        if self._names is None:
+            self._names = {}
+            for op in self.ops():
+                self.index(op)
+        return self._names
+
+    def index(self, op: Operation) -> None:
+        if self._names is not None and op.name:
+            self._names.setdefault(op.name, op)
+
+    def unindex(self, op: Operation) -> None:
+        if self._names is not None and self._names.get(op.name) is op:
+            del self._names[op.name]
+
+    def unique_name(self, wanted: str) -> str:
+        """`wanted` if it is free here, else that with a number after it."""
+        names, name = self.names, wanted
+        while name in names or name in self.reserved:
+            self._suffixes[wanted] = suffix = self._suffixes.get(wanted, 0) + 1
+            name = f"{wanted}_{suffix}"
+        return name
+
+
+class Region:
+    """The body of an operation. Valid TFG has exactly one block in each."""
+
+    __slots__ = ("blocks", "op")
+
+    def __init__(self, *blocks: Block) -> None:
+        self.op: Operation | None = None
+        self.blocks: list[Block] = []
+        for block in blocks:
+            self.add_block(block)
+
+    def add_block(self, block: Block) -> Block:
+        block.region = self
+        self.blocks.append(block)
+        return block
+
+    @property
+    def block(self) -> Block:
+        return self.blocks[0]
+
+    @property
+    def index(self) -> int:
+        return 0 if self.op is None else self.op.regions.index(self)
+
+    def walk(self) -> Iterator[Operation]:
+        for block in self.blocks:
+            for op in block:
+                yield from op.walk()

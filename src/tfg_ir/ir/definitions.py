@@ -1,0 +1,97 @@
+"""The signature of an op: TensorFlow's `OpDef`, as plain objects."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tfg_ir.errors import LimitError, VerifyError
+from tfg_ir.ir.attributes import ArrayAttr, Attribute, DictAttr, FullTypeAttr, IntAttr, TypeAttr
+from tfg_ir.ir.types import DType
+from tfg_ir.limits import MAX_RESULTS
+
+
+class ArgDef(NamedTuple):
+    """An input or an output. With `number_attr` or `type_list_attr` it is a list of tensors."""
+
+    name: str
+    dtype: DType | None = None
+    type_attr: str = ""
+    number_attr: str = ""
+    type_list_attr: str = ""
+    is_ref: bool = False
+    full_type: FullTypeAttr | None = None
+
+    @property
+    def is_list(self) -> bool:
+        return bool(self.number_attr or self.type_list_attr)
+
+
+class AttrDef(NamedTuple):
+    name: str
+    type: str
+    """As TensorFlow spells it: `int`, `type`, `list(shape)` and so on."""
+    default: Attribute | None = None
+    allowed: tuple[Attribute, ...] | None = None
+    minimum: int | None = None
+
+
+class OpDef(NamedTuple):
+    name: str
+    inputs: tuple[ArgDef, ...]
+    outputs: tuple[ArgDef, ...]
+    attrs: Mapping[str, AttrDef]
+    is_stateful: bool = False
+    is_commutative: bool = False
+    removed_in: int | None = None
+    """The GraphDef version from which TensorFlow refuses the op."""
+
+    def attribute(self, attributes: DictAttr, name: str) -> Attribute | None:
+        """A node's attribute, or else its default."""
+        found = attributes.entries.get(name)
+        if found is None and name in self.attrs:
+            return self.attrs[name].default
+        return found
+
+    def length(self, arg: ArgDef, attributes: DictAttr) -> int:
+        """How many tensors `arg` stands for on a node with these attributes."""
+        if arg.type_list_attr:
+            types = self.attribute(attributes, arg.type_list_attr)
+            if not isinstance(types, ArrayAttr):
+                raise self._unusable(arg.type_list_attr, types, "a list of dtypes")
+            return len(types.items)
+        if not arg.number_attr:
+            return 1
+        number = self.attribute(attributes, arg.number_attr)
+        if not isinstance(number, IntAttr) or number.value < 0:
+            raise self._unusable(arg.number_attr, number, "a count")
+        if number.value > MAX_RESULTS:
+            raise LimitError(f"{arg.number_attr} is {number.value:,}; the limit is {MAX_RESULTS:,}")
+        return number.value
+
+    def dtypes(self, arg: ArgDef, attributes: DictAttr) -> list[DType]:
+        """The dtype of each tensor of `arg`. Raises `VerifyError` if the attributes don't say."""
+        count = self.length(arg, attributes)
+        name = arg.type_list_attr or arg.type_attr
+        if arg.dtype is not None and not name:
+            found = [arg.dtype] * count
+        else:
+            given = self.attribute(attributes, name)
+            listed = arg.type_list_attr and isinstance(given, ArrayAttr)
+            found = []
+            for item in given.children() if listed and given is not None else [given] * count:
+                if not (isinstance(item, TypeAttr) and isinstance(item.value, DType)):
+                    raise self._unusable(name, item, "a dtype")
+                found.append(item.value)
+        return [dtype.ref for dtype in found] if arg.is_ref else found
+
+    def input_dtypes(self, attributes: DictAttr) -> list[DType]:
+        return [dtype for arg in self.inputs for dtype in self.dtypes(arg, attributes)]
+
+    def output_dtypes(self, attributes: DictAttr) -> list[DType]:
+        return [dtype for arg in self.outputs for dtype in self.dtypes(arg, attributes)]
+
+    def _unusable(self, name: str, found: Attribute | None, wanted: str) -> VerifyError:
+        if found is None:
+            return VerifyError(f"{self.name} needs the attribute {name!r}")
+        return VerifyError(f"the attribute {name!r} of {self.name} must be {wanted}")

@@ -1,0 +1,319 @@
+"""Operations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tfg_ir.errors import EditError, NotFoundError
+from tfg_ir.ir.attributes import EMPTY_DICT, Attribute, DictAttr
+from tfg_ir.ir.kinds import OpKind
+from tfg_ir.ir.locations import Location
+from tfg_ir.ir.plain import AttributeView
+from tfg_ir.ir.types import CONTROL, Type
+from tfg_ir.ir.values import NO_OPERANDS, Operands, Value
+
+if TYPE_CHECKING:
+    from tfg_ir.ir.blocks import Block, Region
+
+# Past this many control inputs, removing one moves the last into its place.
+_ORDERED_CONTROLS = 64
+
+
+class Operation:
+    """A node of a graph, or a piece of the structure around nodes.
+
+    Operands are `inputs` then `controls`; results are `outputs` then `control`. Malformed text
+    can put a control token among the inputs or outputs, where the verifier finds it.
+    """
+
+    __slots__ = (
+        "_name",
+        "assigned_device",
+        "attributes",
+        "block",
+        "control",
+        "controls",
+        "device",
+        "inputs",
+        "kind",
+        "location",
+        "next",
+        "origin",
+        "outputs",
+        "previous",
+        "regions",
+    )
+
+    def __init__(
+        self,
+        kind: OpKind,
+        inputs: Sequence[Value] = (),
+        output_types: Sequence[Type] = (),
+        attributes: DictAttr = EMPTY_DICT,
+        name: str = "",
+        device: str = "",
+        controls: Sequence[Value] = (),
+        has_control: bool = True,
+    ) -> None:
+        self.kind = kind
+        self.attributes = attributes
+        self._name = name
+        self.device = device
+        self.assigned_device = ""
+        self.outputs: tuple[Value, ...]
+        if len(output_types) == 1:
+            self.outputs = (Value(output_types[0], self, 0),)
+        else:
+            self.outputs = tuple([Value(type_, self, i) for i, type_ in enumerate(output_types)])
+        self.control = Value(CONTROL, self, len(output_types)) if has_control else None
+        self.inputs: Sequence[Value] = NO_OPERANDS
+        self.controls: Sequence[Value] = NO_OPERANDS
+        self.regions: tuple[Region, ...] = ()
+        self.block: Block | None = None
+        self.previous: Operation | None = None
+        self.next: Operation | None = None
+        self.location: Location = None
+        self.origin: Any = None
+        """How a file spelled this node, where only the exporter cares."""
+        if inputs:
+            self.set_inputs(inputs)
+        if controls:
+            self.set_controls(controls)
+
+    # Identity
+
+    @property
+    def name(self) -> str:
+        """The node's name, or a function's symbol; empty if it has none."""
+        return self._name
+
+    def set_name(self, name: str) -> None:
+        """Change the name and nothing that refers to it."""
+        if self.block is not None:
+            self.block.unindex(self)
+        self._name = name
+        if self.block is not None:
+            self.block.index(self)
+
+    def is_a(self, *kinds: str) -> bool:
+        return self.kind.name in kinds
+
+    @property
+    def parent(self) -> Operation | None:
+        """The operation whose region holds this one."""
+        region = self.block.region if self.block is not None else None
+        return region.op if region is not None else None
+
+    def ancestors(self) -> Iterator[Operation]:
+        op = self.parent
+        while op is not None:
+            yield op
+            op = op.parent
+
+    # Attributes
+
+    @property
+    def attrs(self) -> AttributeView:
+        """The attributes as plain Python values, with defaults from the op's definition."""
+        return AttributeView(self)
+
+    def attribute(self, name: str) -> Attribute | None:
+        """The attribute, or else its default."""
+        found = self.attributes.entries.get(name)
+        if found is None and self.kind.definition is not None:
+            return self.kind.definition.attribute(self.attributes, name)
+        return found
+
+    def set_attribute(self, name: str, value: Attribute | None) -> None:
+        """`None` removes it."""
+        self.attributes = self.attributes.updated({name: value})
+
+    # Results
+
+    @property
+    def output(self) -> Value:
+        """The first output."""
+        if not self.outputs:
+            raise NotFoundError(f"{self.kind.name} has no outputs", node=self._name)
+        return self.outputs[0]
+
+    @property
+    def token(self) -> Value:
+        """`control`, for operations that are known to have one."""
+        if self.control is None:
+            raise NotFoundError(f"{self.kind.name} has no control result", node=self._name)
+        return self.control
+
+    @property
+    def results(self) -> tuple[Value, ...]:
+        return self.outputs if self.control is None else (*self.outputs, self.control)
+
+    @property
+    def is_used(self) -> bool:
+        for value in self.outputs:
+            if value.use_list:
+                return True
+        return self.control is not None and bool(self.control.use_list)
+
+    @property
+    def users(self) -> list[Operation]:
+        """Those that read an output or wait for this operation, each once."""
+        return list({user: None for value in self.results for user, _ in value.use_list or ()})
+
+    def add_output(self, type: Type) -> Value:
+        value = Value(type, self, len(self.outputs))
+        self.outputs += (value,)
+        if self.control is not None:
+            self.control.index += 1
+        return value
+
+    def keep_outputs(self, indices: Iterable[int]) -> None:
+        """Drop the other outputs, which must be unused, and renumber."""
+        kept = tuple(self.outputs[i] for i in indices)
+        if any(value.use_list for value in set(self.outputs) - set(kept)):
+            raise EditError("cannot drop an output that is in use", node=self._name)
+        self.outputs = kept
+        for index, value in enumerate(self.results):
+            value.index = index
+
+    # Operands
+
+    @property
+    def operands(self) -> list[Value]:
+        return [*self.inputs, *self.controls]
+
+    def set_inputs(self, values: Iterable[Value]) -> None:
+        new = Operands(values)
+        for slot, value in enumerate(self.inputs):
+            del value.use_list[self, slot]  # type: ignore[union-attr]
+        self.inputs = new
+        for slot, value in enumerate(new):
+            if value.use_list is None:
+                value.use_list = {(self, slot): None}
+            else:
+                value.use_list[self, slot] = None
+
+    def set_controls(self, values: Iterable[Value]) -> None:
+        new = Operands(values)
+        for index, value in enumerate(self.controls):
+            self._unlink(~index, value)
+        self.controls = new
+        for index, value in enumerate(new):
+            self._link(~index, value)
+
+    def set_input(self, index: int, value: Value) -> None:
+        if not -len(self.inputs) <= index < len(self.inputs):
+            raise EditError(f"{self.kind.name} has no input {index}", node=self._name)
+        self.set_operand(index % len(self.inputs), value)
+
+    def set_operand(self, slot: int, value: Value) -> None:
+        """Set the slot of a `Use`."""
+        operands: Any = self.inputs if slot >= 0 else self.controls
+        index = slot if slot >= 0 else ~slot
+        self._unlink(slot, operands[index])
+        list.__setitem__(operands, index, value)
+        self._link(slot, value)
+
+    def add_control(self, token: Value) -> None:
+        """Wait for `token`, unless this operation already does."""
+        if self.control_slots(token):
+            return
+        if self.controls is NO_OPERANDS:
+            self.controls = Operands()
+        operands: Any = self.controls
+        self._link(~len(operands), token)
+        list.append(operands, token)
+
+    def remove_control(self, token: Value) -> None:
+        if len(self.controls) <= _ORDERED_CONTROLS:
+            self.set_controls([other for other in self.controls if other is not token])
+            return
+        operands: Any = self.controls
+        for slot in sorted(self.control_slots(token)):
+            self.set_operand(slot, operands[-1])
+            self._unlink(~(len(operands) - 1), operands[-1])
+            list.pop(operands)
+
+    def control_slots(self, token: Value) -> list[int]:
+        """Where `token` is among `controls`, found from whichever side is narrower."""
+        uses = token.use_list or ()
+        if len(uses) < len(self.controls):
+            return [slot for user, slot in uses if user is self and slot < 0]
+        return [~index for index, other in enumerate(self.controls) if other is token]
+
+    def drop_operands(self) -> None:
+        """Stop using anything, here and in the regions."""
+        for op in self.walk() if self.regions else (self,):
+            if op.inputs:
+                op.set_inputs(())
+            if op.controls:
+                op.set_controls(())
+
+    def _link(self, slot: int, value: Value) -> None:
+        if value.use_list is None:
+            value.use_list = {}
+        value.use_list[self, slot] = None
+
+    def _unlink(self, slot: int, value: Value) -> None:
+        del value.use_list[self, slot]  # type: ignore[union-attr]
+
+    # Structure
+
+    def add_region(self, region: Region) -> Region:
+        region.op = self
+        self.regions += (region,)
+        return region
+
+    def walk(self) -> Iterator[Operation]:
+        """This operation and all inside it, outermost first. Editing is as safe as in a block."""
+        yield self
+        for region in self.regions:
+            for block in region.blocks:
+                for op in block:
+                    if op.regions:
+                        yield from op.walk()
+                    else:
+                        yield op
+
+    def detach(self) -> None:
+        """Take it out of its block, with its edges as they are."""
+        if self.block is not None:
+            self.block.remove(self)
+
+    def move_before(self, other: Operation) -> None:
+        if other.block is None:
+            raise EditError("is not in a graph", node=other.name)
+        other.block.insert(self, before=other)
+
+    def move_after(self, other: Operation) -> None:
+        if other.block is None:
+            raise EditError("is not in a graph", node=other.name)
+        other.block.insert(self, before=other.next)
+
+    def erase(self) -> None:
+        """Delete it. Refuses while another operation uses it."""
+        for value in self.results:
+            for user, _ in value.use_list or ():
+                if user is not self and self not in user.ancestors():
+                    reader = user.name or user.kind.name
+                    raise EditError(f"cannot erase it, since {reader!r} uses it", node=self._name)
+        self.drop_operands()
+        self.detach()
+
+    def __repr__(self) -> str:
+        return f"<{self.kind.name} {self._name!r}>" if self._name else f"<{self.kind.name}>"
+
+    def __str__(self) -> str:
+        from tfg_ir.text.printer import to_text
+
+        return to_text(self, elide=True)
+
+
+def erase_all(ops: Iterable[Operation]) -> None:
+    """Delete operations that only one another use, cycles included."""
+    doomed = list(ops)
+    for op in doomed:
+        op.drop_operands()
+    for op in doomed:
+        op.erase()

@@ -1,0 +1,184 @@
+"""Constant tensors, held as the bytes that they came in and turned into arrays on demand."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from tfg_ir.errors import EditError, LimitError
+from tfg_ir.ir.attributes import Attribute
+from tfg_ir.ir.types import FLOAT32, INT32, INT64, STRING, DType, TensorType, as_dtype
+from tfg_ir.limits import MAX_TENSOR_BYTES
+
+if TYPE_CHECKING:
+    import numpy as np
+
+Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
+TensorData: TypeAlias = bytes | memoryview | tuple[bytes, ...]
+
+_HASHED_BYTES = 256
+
+
+class Tensor(Attribute):
+    """A constant of known shape.
+
+    `data` is little-endian elements (a flat byte buffer), or a tuple of bytes for strings. As in
+    a `TensorProto` it may stop early, and then its last element repeats: a splat is one element.
+    It is empty only if the tensor is.
+    """
+
+    __slots__ = ("_hash", "data", "dtype", "shape")
+
+    def __init__(self, dtype: DType, shape: tuple[int, ...], data: TensorData) -> None:
+        self.dtype = dtype
+        self.shape = shape
+        if 0 in shape:
+            data = b"" if dtype.bits else ()
+        elif not data:
+            data = bytes(dtype.itemsize) if dtype.bits else (b"",)
+        self.data = data
+        self.printed = None
+        self._hash: int | None = None
+
+    @classmethod
+    def of(cls, value: object, dtype: object = None) -> Tensor:
+        """From an array or a Python literal. As in TensorFlow, literals are float32 or int32."""
+        import numpy as np
+
+        if isinstance(value, Tensor):
+            if dtype is None or as_dtype(dtype) is value.dtype:
+                return value
+            value = value.numpy()
+        array = np.asarray(value)
+        wanted = _natural_dtype(value, array) if dtype is None else as_dtype(dtype).base
+        if wanted is STRING:
+            # NumPy's own string dtypes drop trailing zero bytes.
+            items = np.asarray(value, dtype=object).ravel().tolist()
+            return cls(STRING, array.shape, tuple(map(_as_bytes, items)))
+        if not wanted.bits:
+            raise EditError(f"cannot make a constant of dtype {wanted.name}")
+        shape = array.shape
+        if array.size and not any(stride for stride, n in zip(array.strides, shape) if n > 1):
+            array = array[(slice(1),) * array.ndim]  # a broadcast scalar stays one element
+        try:
+            return cls(wanted, shape, np.asarray(array, wanted.numpy).tobytes())
+        except (TypeError, ValueError, OverflowError) as error:
+            raise EditError(f"cannot make a {wanted.name} constant: {error}") from None
+
+    @property
+    def type(self) -> TensorType:
+        return TensorType(self.dtype, self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self.shape)
+
+    @property
+    def stored_count(self) -> int:
+        """The number of elements in `data`."""
+        return len(self.data) // (self.dtype.itemsize or 1)
+
+    @property
+    def stored_bytes(self) -> int:
+        data = self.data
+        return sum(map(len, data)) if isinstance(data, tuple) else len(data)
+
+    @property
+    def is_splat(self) -> bool:
+        """Whether there are elements and they all have the same bits."""
+        data, width = self.data, self.dtype.itemsize or 1
+        if len(data) <= width:
+            return len(data) > 0
+        if data[:width] != data[width : 2 * width] or data[:width] != data[-width:]:
+            return False
+        return len(self.trimmed()) == width
+
+    def trimmed(self) -> TensorData:
+        """`data` without the repeats of its last element."""
+        data, width = self.data, self.dtype.itemsize or 1
+        end = len(data)
+        last: Any = data[-width:] if isinstance(data, tuple) else bytes(data[-width:])
+        for run in (4096, 64, 1):
+            step = run * width
+            while end > step and data[end - step - width : end - step] == last:
+                chunk = data[end - step : end]
+                if (chunk if isinstance(chunk, tuple) else bytes(chunk)) != last * run:
+                    break
+                end -= step
+        return data[:end]
+
+    def expanded(self) -> TensorData:
+        """`data` with every element spelled out."""
+        data, width = self.data, self.dtype.itemsize or 1
+        missing = self.size - self.stored_count
+        if missing <= 0:
+            return data
+        if self.size * (self.dtype.itemsize or 8) > MAX_TENSOR_BYTES:
+            raise LimitError(
+                f"{self.type} is too large to expand (limit {MAX_TENSOR_BYTES:,} bytes)"
+            )
+        if isinstance(data, tuple):
+            return data + data[-1:] * missing
+        return bytes(data) + bytes(data[-width:]) * missing
+
+    def numpy(self) -> Array:
+        """A read-only array that shares the tensor's memory. A splat is a broadcast view."""
+        import numpy as np
+
+        splat = self.stored_count == 1
+        data = self.data if splat else self.expanded()
+        if isinstance(data, tuple):
+            flat = np.empty(len(data), object)
+            flat[:] = data
+        else:
+            flat = np.frombuffer(data, self.dtype.numpy)
+        flat.flags.writeable = False
+        try:
+            if splat and self.size != 1:
+                return np.broadcast_to(flat.reshape(()), self.shape)
+            return flat.reshape(self.shape)
+        except ValueError:
+            raise LimitError(f"NumPy cannot hold a {self.type}") from None
+
+    def plain(self) -> Array:
+        return self.numpy()
+
+    def __eq__(self, other: object) -> bool:
+        if self is other:
+            return True
+        if not isinstance(other, Tensor) or (self.dtype, self.shape) != (other.dtype, other.shape):
+            return False
+        mine, theirs = self.trimmed(), other.trimmed()
+        if isinstance(mine, tuple) or isinstance(theirs, tuple):
+            return mine == theirs
+        return len(mine) == len(theirs) and bytes(mine) == bytes(theirs)
+
+    def __hash__(self) -> int:
+        if self._hash is None:
+            data = self.trimmed()
+            if not isinstance(data, tuple):
+                # Weights are large, and a sample tells nearly all of them apart.
+                data = bytes(data[:_HASHED_BYTES]) + bytes(data[:: len(data) // _HASHED_BYTES | 1])
+            self._hash = hash((self.dtype, self.shape, data))
+        return self._hash
+
+    def __repr__(self) -> str:
+        return f"Tensor({self.dtype.name}{list(self.shape)})"
+
+
+def _natural_dtype(value: object, array: Array) -> DType:
+    if not hasattr(value, "dtype"):
+        if array.dtype.kind == "f":
+            return FLOAT32
+        if array.dtype.kind == "i":
+            return INT32 if (array.astype("int32") == array).all() else INT64
+    return as_dtype(array.dtype)
+
+
+def _as_bytes(item: object) -> bytes:
+    if isinstance(item, str):
+        return item.encode("utf-8", "surrogateescape")
+    if isinstance(item, bytes):
+        return bytes(item)
+    raise EditError(f"a string constant cannot hold {item!r}")

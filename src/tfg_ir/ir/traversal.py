@@ -1,0 +1,140 @@
+"""Walks along edges and through regions. None recurses along edges: graphs are deep."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from tfg_ir.ir.blocks import Block, Region
+from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.values import Value
+
+
+@contextmanager
+def bulk_allocation() -> Iterator[None]:
+    """Pause the cyclic collector, which would otherwise rescan a growing graph again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def captures(region: Region) -> list[Value]:
+    """The values that a region reads from above, in order of first use."""
+    ops = list(region.walk())
+    inside = {*region.blocks, *(b for op in ops for inner in op.regions for b in inner.blocks)}
+    return list({v: None for op in ops for v in op.operands if v.block not in inside})
+
+
+def dependencies(op: Operation) -> list[Value]:
+    """Operands, and what the regions capture."""
+    values = [*op.inputs, *op.controls]
+    for region in op.regions:
+        values += captures(region)
+    return values
+
+
+def ancestor_in(op: Operation, block: Block | None) -> Operation | None:
+    """`op` or the operation around it that is directly in `block`."""
+    found: Operation | None = op
+    while found is not None and found.block is not block:
+        found = found.parent
+    return found
+
+
+def upstream(
+    roots: Iterable[Operation], stop: Callable[[Value], bool] | None = None
+) -> dict[Operation, None]:
+    """The roots and all that they depend on, not looking past values that `stop` accepts."""
+    seen = dict.fromkeys(roots)
+    pending = list(seen)
+    while pending:
+        for value in dependencies(pending.pop()):
+            producer = value.op
+            if producer is not None and producer not in seen and not (stop and stop(value)):
+                seen[producer] = None
+                pending.append(producer)
+    return seen
+
+
+def downstream(roots: Iterable[Operation]) -> dict[Operation, None]:
+    """The roots and all in their blocks that depend on them."""
+    seen = dict.fromkeys(roots)
+    pending = list(seen)
+    while pending:
+        op = pending.pop()
+        for user in op.users:
+            outer = ancestor_in(user, op.block)
+            if outer is not None and outer not in seen:
+                seen[outer] = None
+                pending.append(outer)
+    return seen
+
+
+def topological_order(block: Block) -> list[Operation]:
+    """Producers before users, otherwise as they stand. Loops are cut after `NextIteration`.
+
+    Any other cycle is cut where it is found.
+    """
+    order: list[Operation] = []
+    seen: set[Operation] = set()
+    for root in block.ops():
+        if root in seen:
+            continue
+        seen.add(root)
+        stack = [(root, iter(dependencies(root)))]
+        while stack:
+            for value in stack[-1][1]:
+                op = value.op
+                if op is None or op in seen or op.block is not block:
+                    continue
+                if op.kind.name not in ("NextIteration", "RefNextIteration"):
+                    seen.add(op)
+                    stack.append((op, iter(dependencies(op))))
+                    break
+            else:
+                order.append(stack.pop()[0])
+    return order
+
+
+def clone(op: Operation, mapping: dict[Value, Value] | None = None) -> Operation:
+    """A deep copy that is in no block."""
+    return clone_all([op], {} if mapping is None else mapping)[0]
+
+
+def clone_all(ops: Iterable[Operation], mapping: dict[Value, Value]) -> list[Operation]:
+    """Deep copies, in no block, whose operands go through `mapping`. It gains each copied value."""
+    pairs: list[tuple[Operation, Operation]] = []
+
+    def copy(op: Operation) -> Operation:
+        new = object.__new__(type(op))
+        types = [value.type for value in op.outputs]
+        Operation.__init__(
+            new, op.kind, (), types, op.attributes, op.name, op.device, (), op.control is not None
+        )
+        new.assigned_device, new.location, new.origin = op.assigned_device, op.location, op.origin
+        mapping.update(zip(op.results, new.results))
+        pairs.append((op, new))
+        for region in op.regions:
+            new_region = new.add_region(Region())
+            for block in region.blocks:
+                new_block = new_region.add_block(Block(a.type for a in block.arguments))
+                new_block.reserved = set(block.reserved)
+                mapping.update(zip(block.arguments, new_block.arguments))
+                for inner in block.ops():
+                    new_block.append(copy(inner))
+        return new
+
+    with bulk_allocation():
+        copies = [copy(op) for op in ops]
+        # Edges come second, since a use may stand before its definition.
+        for old, new in pairs:
+            if old.inputs:
+                new.set_inputs([mapping.get(value, value) for value in old.inputs])
+            if old.controls:
+                new.set_controls([mapping.get(value, value) for value in old.controls])
+    return copies

@@ -1,0 +1,114 @@
+"""Values and their use-lists."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+
+from tfg_ir.errors import EditError
+from tfg_ir.ir.types import CONTROL, DType, Shape, TensorType, Type
+
+if TYPE_CHECKING:
+    from tfg_ir.ir.blocks import Block
+    from tfg_ir.ir.operations import Operation
+
+Use: TypeAlias = "tuple[Operation, int]"
+"""A user and a slot: `i` is `inputs[i]`, and the negative `~i` is `controls[i]`."""
+
+
+class Value:
+    """A tensor or a control token: an operation's result or a block's argument."""
+
+    __slots__ = ("index", "op", "type", "use_list")
+
+    def __init__(self, type: Type, op: Operation | None = None, index: int = 0) -> None:
+        self.type = type
+        self.op = op
+        """The producer; `None` for an argument."""
+        self.index = index
+        self.use_list: dict[Use, None] | None = None
+        """An ordered set, made on first use. Only `Operation` writes it."""
+
+    @property
+    def block(self) -> Block | None:
+        return None if self.op is None else self.op.block
+
+    @property
+    def is_control(self) -> bool:
+        return self.type is CONTROL
+
+    @property
+    def dtype(self) -> DType | None:
+        return self.type.dtype if isinstance(self.type, TensorType) else None
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape if isinstance(self.type, TensorType) else None
+
+    @property
+    def name(self) -> str:
+        """As TensorFlow spells it: `node:0`, or `^node` for a control token."""
+        if self.op is None:
+            return f"arg{self.index}"
+        return f"^{self.op.name}" if self.type is CONTROL else f"{self.op.name}:{self.index}"
+
+    @property
+    def uses(self) -> list[Use]:
+        """A snapshot, oldest first."""
+        return list(self.use_list or ())
+
+    @property
+    def users(self) -> list[Operation]:
+        """A snapshot, each user once."""
+        return list({user: None for user, _ in self.use_list or ()})
+
+    @property
+    def use_count(self) -> int:
+        return len(self.use_list) if self.use_list else 0
+
+    def replace_uses(self, new: Value, where: Callable[[Operation], bool] | None = None) -> None:
+        """Make all users, or those that `where` accepts, read `new`."""
+        if new is not self:
+            for user, slot in self.uses:
+                if where is None or where(user):
+                    user.set_operand(slot, new)
+
+    def __repr__(self) -> str:
+        return f"<Value {self.name!r} {self.type}>"
+
+
+class Argument(Value):
+    __slots__ = ("location", "owner")
+
+    def __init__(self, type: Type, owner: Block, index: int) -> None:
+        super().__init__(type, None, index)
+        self.owner = owner
+        self.location: Any = None
+
+    @property
+    def block(self) -> Block:
+        return self.owner
+
+
+class Operands(list[Value]):
+    """A list that only its operation may change, since use-lists must follow."""
+
+    __slots__ = ()
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise EditError("operands are read-only; use set_input, set_inputs or set_controls")
+
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
+    append = extend = insert = pop = remove = clear = reverse = sort = _refuse
+
+
+NO_OPERANDS = Operands()
+
+
+def split_controls(values: Iterable[Value]) -> tuple[list[Value], list[Value]]:
+    """A flat operand list as data, and the control tokens at its end."""
+    flat = list(values)
+    end = len(flat)
+    while end and flat[end - 1].type is CONTROL:
+        end -= 1
+    return flat[:end], flat[end:]

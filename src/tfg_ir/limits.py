@@ -1,0 +1,13 @@
+"""Bounds on what a file may ask of us. All are far above what real models need."""
+
+MAX_NESTING = 100
+"""Levels of regions, attributes, types or pipelines inside one another."""
+
+MAX_PROTO_BYTES = 2**31 - 1
+"""What protocol buffers can hold."""
+
+MAX_TENSOR_BYTES = 2**30
+"""The size to which a tensor that is stored compactly may be expanded."""
+
+MAX_RESULTS = 1_000_000
+"""Results of one node."""

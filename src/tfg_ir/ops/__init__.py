@@ -1,0 +1,1 @@
+"""What is known about each op: its definition, its shape rule and its kernel."""

@@ -1,0 +1,91 @@
+"""Op kinds by name: TensorFlow's own, the dialect's, and those that a model defines."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cache
+
+from tfg_ir.ir.definitions import OpDef
+from tfg_ir.ir.kinds import OpKind, Trait
+from tfg_ir.schemas import Message, message, package_data
+from tfg_ir.schemas.fields import read_varint
+from tfg_ir.wire.definitions import decode_definition
+
+_TRAITS: dict[str, int] = {
+    "builtin.module": Trait.INTRINSIC | Trait.ISOLATED | Trait.SYMBOL_TABLE,
+    "tfg.graph": Trait.INTRINSIC | Trait.ISOLATED,
+    "tfg.func": Trait.INTRINSIC | Trait.ISOLATED | Trait.SYMBOL,
+    "tfg.get_result": Trait.INTRINSIC,
+    **{f"tfg.{n}": Trait.INTRINSIC | Trait.TERMINATOR for n in ("return", "yield", "condition")},
+    **{
+        f"tfg.{prefix}{family}{suffix}": form | promise
+        for family in ("If", "Case", "While", "For")
+        for prefix, promise in (("", 0), ("Stateless", Trait.STATELESS))
+        for suffix, form in (
+            ("", Trait.FUNCTIONAL_CONTROL_FLOW),
+            ("Region", Trait.REGION_CONTROL_FLOW),
+        )
+        if not (prefix and family == "For")
+    },
+}
+
+_kinds: dict[tuple[str, str], OpKind] = {}
+
+
+@cache
+def _encoded_definitions() -> dict[str, bytes]:
+    """Each is decoded on first use. Its name is its first field, and shorter than 128 bytes."""
+    data, position, found = package_data("ops", "registry.bin"), 0, {}
+    while position < len(data):
+        size, start = read_varint(data, position + 1)
+        position = start + size
+        found[data[start + 2 : start + 2 + data[start + 1]].decode()] = data[start:position]
+    return found
+
+
+def standard_op_names() -> Iterable[str]:
+    return _encoded_definitions().keys()
+
+
+def _new_kind(dialect: str, name: str, definition: OpDef | None, is_standard: bool) -> OpKind:
+    traits = _TRAITS.get(f"{dialect}.{name}", 0)
+    if definition is not None and definition.is_commutative:
+        traits |= Trait.COMMUTATIVE
+    if definition.is_stateful if definition else not traits & (Trait.INTRINSIC | Trait.STATELESS):
+        traits |= Trait.STATEFUL
+    return OpKind(dialect, name, definition, traits, is_standard)
+
+
+def op_kind(name: str, dialect: str = "tfg") -> OpKind:
+    """The one kind of that name. A name that TensorFlow lacks gets one with no definition."""
+    kind = _kinds.get((dialect, name))
+    if kind is None:
+        encoded = _encoded_definitions().get(name) if dialect == "tfg" else None
+        definition = decode_definition(message("OpDef").FromString(encoded)) if encoded else None
+        kind = _kinds[dialect, name] = _new_kind(dialect, name, definition, encoded is not None)
+    return kind
+
+
+@cache
+def _custom_kind(encoded: bytes) -> OpKind:
+    definition = decode_definition(message("OpDef").FromString(encoded))
+    return _new_kind("tfg", definition.name, definition, is_standard=False)
+
+
+class Registry:
+    """The standard ops, and the custom ones of one model. A standard op is never redefined."""
+
+    def __init__(self, op_defs: Iterable[Message] = ()) -> None:
+        self.custom: dict[str, OpKind] = {}
+        self.add(op_defs)
+
+    def add(self, op_defs: Iterable[Message]) -> None:
+        """Take definitions from `OpDef` messages; the first of a name wins."""
+        for op_def in op_defs:
+            name = op_def.name
+            if name not in _encoded_definitions() and f"tfg.{name}" not in _TRAITS:
+                encoded = op_def.SerializeToString(deterministic=True)
+                self.custom.setdefault(name, _custom_kind(encoded))
+
+    def kind(self, name: str) -> OpKind:
+        return self.custom.get(name) or op_kind(name)

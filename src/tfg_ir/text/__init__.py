@@ -1,0 +1,1 @@
+"""The text form: lexer, parser and printer."""

@@ -1,0 +1,1 @@
+"""Attributes, tensors and op definitions to and from their protocol buffers."""

@@ -1,0 +1,44 @@
+"""`OpDef` messages as plain definitions."""
+
+from __future__ import annotations
+
+from tfg_ir.ir.definitions import ArgDef, AttrDef, OpDef
+from tfg_ir.ir.types import BY_ENUM
+from tfg_ir.schemas import Message
+from tfg_ir.wire.attributes import decode_attribute, decode_full_type
+
+
+def decode_definition(op: Message) -> OpDef:
+    return OpDef(
+        op.name,
+        tuple(map(_decode_arg, op.input_arg)),
+        tuple(map(_decode_arg, op.output_arg)),
+        {attr.name: _decode_attr(attr) for attr in op.attr},
+        op.is_stateful,
+        op.is_commutative,
+        op.deprecation.version if op.HasField("deprecation") else None,
+    )
+
+
+def _decode_arg(arg: Message) -> ArgDef:
+    typed = arg.HasField("experimental_full_type")
+    return ArgDef(
+        arg.name,
+        BY_ENUM.get(arg.type),
+        arg.type_attr,
+        arg.number_attr,
+        arg.type_list_attr,
+        arg.is_ref,
+        decode_full_type(arg.experimental_full_type) if typed else None,
+    )
+
+
+def _decode_attr(attr: Message) -> AttrDef:
+    limited = attr.HasField("allowed_values")
+    return AttrDef(
+        attr.name,
+        attr.type,
+        decode_attribute(attr.default_value) if attr.HasField("default_value") else None,
+        tuple(decode_attribute(attr.allowed_values).children()) if limited else None,
+        attr.minimum if attr.has_minimum else None,
+    )
