@@ -1,0 +1,101 @@
+"""What both checkpoint formats offer."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from tfg_ir.errors import FormatError, LimitError, NotFoundError, suggest
+from tfg_ir.formats.checkpoint.slices import Box, assemble, whole
+from tfg_ir.ir.tensors import Tensor
+from tfg_ir.ir.types import BY_ENUM, DType
+from tfg_ir.schemas import Message, message
+
+OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
+_MAX_RANK = 254
+
+
+class Entry(NamedTuple):
+    """A tensor of a checkpoint, as its index describes it."""
+
+    name: str
+    dtype: DType
+    shape: tuple[int, ...]
+    nbytes: int
+    """What its elements take; for strings and variants, what is known of that from the index."""
+
+
+class Checkpoint(ABC):
+    def __init__(self, prefix: str, index_file: str) -> None:
+        self.prefix = prefix
+        self.index_file = index_file
+        self.entries: dict[str, Entry] = {}
+        """Every tensor by name. A partitioned variable is one entry."""
+
+    @property
+    @abstractmethod
+    def files(self) -> list[str]:
+        """The paths of its files that exist."""
+
+    @abstractmethod
+    def _pieces(self, entry: Entry, wanted: Box) -> list[tuple[Box, Tensor]]:
+        """The stored parts of a tensor that touch `wanted`, checked against their CRCs."""
+
+    def entry(self, name: str) -> Entry:
+        if name not in self.entries:
+            hint = suggest(name, self.entries)
+            raise NotFoundError(f"the checkpoint has no {name!r}{hint}", file=self.index_file)
+        return self.entries[name]
+
+    def read(self, name: str, box: Box | None = None) -> Tensor:
+        """A tensor, or a part of it. What is stored in one piece is mapped, not copied."""
+        entry = self.entry(name)
+        wanted = whole(entry.shape) if box is None else box
+        with blaming(self.index_file, name):
+            if not entry.dtype.bits and entry.dtype.category != "string":
+                raise FormatError(f"cannot read a tensor of dtype {entry.dtype.name}")
+            return assemble(entry.dtype, wanted, self._pieces(entry, wanted))
+
+    def object_graph(self) -> Message | None:
+        """The `TrackableObjectGraph` of an object-based checkpoint."""
+        if OBJECT_GRAPH_KEY not in self.entries:
+            return None
+        data = self.read(OBJECT_GRAPH_KEY).data
+        with blaming(self.index_file, OBJECT_GRAPH_KEY):
+            if not isinstance(data, tuple) or len(data) != 1:
+                raise FormatError("it is not one string")
+            return parse("TrackableObjectGraph", data[0])
+
+
+@contextmanager
+def blaming(file: str, name: str | None = None) -> Iterator[None]:
+    """Name the file, and the variable, in a fault that does not yet have a place."""
+    try:
+        yield
+    except (FormatError, LimitError) as error:
+        if error.file is not None:
+            raise
+        variable = "" if name is None else f"variable {name!r}: "
+        raise type(error)(variable + error.message, file=file) from None
+
+
+def parse(message_name: str, data: bytes | memoryview) -> Message:
+    from google.protobuf.message import DecodeError
+
+    try:
+        return message(message_name).FromString(bytes(data))
+    except (DecodeError, UnicodeDecodeError):
+        raise FormatError(f"a {message_name} is malformed") from None
+
+
+def describe(name: str, dtype_number: int, shape: Message, stored_bytes: int = 0) -> Entry:
+    dtype = BY_ENUM.get(dtype_number)
+    if dtype is None or dtype.is_ref:
+        raise FormatError(f"unknown dtype {dtype_number}")
+    sizes = tuple(dim.size for dim in shape.dim)
+    if len(sizes) > _MAX_RANK or any(size < 0 for size in sizes) or math.prod(sizes) >= 2**63:
+        raise FormatError("its shape is not valid")
+    return Entry(name, dtype, sizes, math.prod(sizes) * dtype.itemsize or stored_bytes)

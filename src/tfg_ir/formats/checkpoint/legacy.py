@@ -1,0 +1,63 @@
+"""The V1 format: tables that hold the slices of tensors as protocol buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tfg_ir.errors import FormatError
+from tfg_ir.formats.checkpoint.base import Checkpoint, Entry, blaming, describe, parse
+from tfg_ir.formats.checkpoint.slices import Box, box_shape, decode_box, key_prefix, touches
+from tfg_ir.formats.checkpoint.storage import map_file
+from tfg_ir.formats.checkpoint.table import Table
+from tfg_ir.ir.tensors import Tensor
+from tfg_ir.schemas import Message
+from tfg_ir.wire.tensors import decode_tensor
+
+
+class LegacyCheckpoint(Checkpoint):
+    def __init__(self, prefix: str, files: Sequence[str]) -> None:
+        super().__init__(prefix, files[0] if len(files) == 1 else prefix)
+        self._tables: dict[str, Table] = {}
+        self._holders: dict[str, dict[str, None]] = {}
+        for file in files:
+            with blaming(file):
+                table = self._tables[file] = Table(map_file(file))
+                key, value = next(table.scan(), (None, b""))
+                if key != b"":
+                    raise FormatError("the checkpoint has no list of tensors")
+                listed = parse("SavedTensorSlices", value).meta.tensor
+            for tensor in listed:
+                with blaming(file, tensor.name):
+                    entry = describe(tensor.name, tensor.type, tensor.shape)
+                    if self.entries.setdefault(entry.name, entry) != entry:
+                        raise FormatError("the shards disagree on its dtype or shape")
+                self._holders.setdefault(entry.name, {})[file] = None
+
+    @property
+    def files(self) -> list[str]:
+        return list(self._tables)
+
+    def _pieces(self, entry: Entry, wanted: Box) -> list[tuple[Box, Tensor]]:
+        pieces = []
+        for file in self._holders[entry.name]:
+            with blaming(file, entry.name):
+                for _, value in self._tables[file].scan(key_prefix(entry.name)):
+                    saved = parse("SavedTensorSlices", value).data
+                    box = decode_box(saved.slice, entry.shape)
+                    if touches(box, wanted):
+                        pieces.append((box, _decode(saved.data, entry, box_shape(box))))
+        return pieces
+
+
+def _decode(values: Message, entry: Entry, shape: tuple[int, ...]) -> Tensor:
+    """A slice's `TensorProto` has only its values."""
+    values.ClearField("dtype")
+    values.ClearField("tensor_shape")
+    is_blank = not values.ListFields()
+    values.dtype = entry.dtype.enum
+    for size in shape:
+        values.tensor_shape.dim.add(size=size)
+    tensor = decode_tensor(values)
+    if not isinstance(tensor, Tensor) or tensor.size != (0 if is_blank else tensor.stored_count):
+        raise FormatError(f"a slice has the wrong number of values for the shape {list(shape)}")
+    return tensor

@@ -1,0 +1,126 @@
+"""From what a user names to a checkpoint's prefix."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from tfg_ir.errors import Error, FormatError, NotFoundError
+from tfg_ir.formats.checkpoint.table import MAGIC
+from tfg_ir.schemas import message
+
+STATE_FILE = "checkpoint"
+_BUNDLE_SUFFIX = re.compile(r"\.(index|meta|data-\d{5,}-of-\d{5,})$")
+_LEGACY_SUFFIX = re.compile(r"-(?:\d{5}|\?{5})-of-(\d{5}|\?{5})$")
+_MAX_STATE_BYTES = 2**24
+
+
+def find_prefix(path: str) -> str:
+    """`path` is a prefix, any file of a checkpoint, a training folder or a SavedModel."""
+    if os.path.isdir(path) and not _exists(path):
+        return _prefix_in_folder(path)
+    if os.path.basename(path) == STATE_FILE and os.path.isfile(path) and not _exists(path):
+        return _latest(os.path.dirname(path))
+    stem = _BUNDLE_SUFFIX.sub("", path)
+    for prefix in (stem, _LEGACY_SUFFIX.sub("", path), path):
+        if _exists(prefix):
+            return prefix
+    if files_matching(stem, r"\.data-\d+-of-\d+"):
+        raise NotFoundError("the checkpoint's index is missing", file=f"{stem}.index")
+    if os.path.isfile(path) and not path.endswith(".meta"):
+        raise FormatError("not a checkpoint, or cut short", file=path)
+    raise NotFoundError("there is no such checkpoint", file=stem)
+
+
+def is_checkpoint(path: str) -> bool:
+    """Whether `path` leads to a checkpoint. A `.meta` file or a SavedModel leads to its own."""
+    try:
+        find_prefix(path)
+    except Error:
+        return False
+    return True
+
+
+def legacy_files(prefix: str) -> list[str]:
+    """The file of a V1 checkpoint, or all its shards."""
+    if _is_table(prefix):
+        return [prefix]
+    found = files_matching(prefix, r"-\d{5}-of-\d{5}")
+    count = int(found[0][-5:])
+    return [f"{prefix}-{shard:05d}-of-{count:05d}" for shard in range(count)] or found
+
+
+def files_matching(prefix: str, suffix_pattern: str) -> list[str]:
+    folder, stem = os.path.split(prefix)
+    pattern = re.compile(re.escape(stem) + suffix_pattern, re.ASCII)
+    return [prefix + name[len(stem) :] for name in _listing(folder) if pattern.fullmatch(name)]
+
+
+def _listing(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder or os.curdir))
+    except (OSError, ValueError):
+        return []
+
+
+def _exists(prefix: str) -> bool:
+    return (
+        os.path.isfile(f"{prefix}.index")
+        or _is_table(prefix)
+        or bool(files_matching(prefix, r"-\d{5}-of-\d{5}"))
+    )
+
+
+def _is_table(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    try:
+        with open(path, "rb") as file:
+            file.seek(-len(MAGIC), os.SEEK_END)
+            return file.read() == MAGIC
+    except OSError:
+        return False
+
+
+def _prefix_in_folder(folder: str) -> str:
+    saved = os.path.join(folder, "variables", "variables")
+    if _exists(saved):
+        return saved
+    if os.path.isfile(os.path.join(folder, STATE_FILE)):
+        return _latest(folder)
+    names = _listing(folder)
+    stems = [name.removesuffix(".index") for name in names if name.endswith(".index")]
+    stems = stems or sorted({_LEGACY_SUFFIX.sub("", n) for n in names if _LEGACY_SUFFIX.search(n)})
+    if len(stems) == 1 and _exists(os.path.join(folder, stems[0])):
+        return os.path.join(folder, stems[0])
+    if stems:
+        listed = ", ".join(map(repr, stems))
+        raise NotFoundError(
+            f"the folder has several checkpoints; name one of {listed}", file=folder
+        )
+    raise NotFoundError("the folder has no checkpoint", file=folder)
+
+
+def _latest(folder: str) -> str:
+    """The prefix that a `checkpoint` file names. It is only ever looked for inside the folder."""
+    from google.protobuf import text_format
+
+    state_file = os.path.join(folder, STATE_FILE)
+    try:
+        with open(state_file, "rb") as file:
+            text = file.read(_MAX_STATE_BYTES).decode("utf-8-sig")
+        named: str = text_format.Parse(text, message("CheckpointState")()).model_checkpoint_path
+    except (OSError, ValueError, text_format.Error) as error:
+        raise FormatError(
+            f"cannot read the list of checkpoints: {error}", file=state_file
+        ) from None
+    parts = re.split(r"[/\\]", _LEGACY_SUFFIX.sub("", named))
+    # The path is often absolute, and from the machine that did the training.
+    for candidate in (parts, parts[-1:]):
+        if all(
+            part not in ("", os.pardir) and not os.path.splitdrive(part)[0] for part in candidate
+        ):
+            prefix = os.path.join(folder, *candidate)
+            if _exists(prefix):
+                return prefix
+    raise NotFoundError(f"it names {named!r}, which is not in this folder", file=state_file)
