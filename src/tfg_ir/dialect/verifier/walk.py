@@ -1,0 +1,140 @@
+"""The order in which rules apply, and the rules that hold for every operation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from tfg_ir.dialect.compatibility import are_compatible, have_one_dtype
+from tfg_ir.dialect.diagnostics import Diagnostic, error, note, op_error
+from tfg_ir.dialect.kinds import FUNC, GRAPH, MODULE, RETURN
+from tfg_ir.dialect.verifier import containers, functional, regions
+from tfg_ir.dialect.verifier.forms import FORMS, form_fault
+from tfg_ir.ir.blocks import Block
+from tfg_ir.ir.kinds import Trait
+from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.types import CONTROL
+from tfg_ir.ir.values import Value
+
+Faults = Iterator[Diagnostic]
+
+
+class Verifier:
+    """One run over one operation. Faults come lazily, in the order in which MLIR finds them."""
+
+    def __init__(self, strict: bool) -> None:
+        self._strict = strict
+        self._compatible = are_compatible if strict else have_one_dtype
+        self._callers: list[Operation] = []
+        """Well-formed functional control flow, to be checked against its functions at the end."""
+
+    def all_faults(self, root: Operation) -> list[Diagnostic]:
+        return [*self._faults(root), *self._call_faults()]
+
+    def first_faults(self, root: Operation) -> list[Diagnostic]:
+        if root.kind is not MODULE:
+            return list(islice(chain(self._faults(root), self._call_faults()), 1))
+        if fault := self._own_fault(root):
+            return [fault]
+        block = root.regions[0].block
+        isolated = [op for op in block.ops() if op.kind.has(Trait.ISOLATED)]
+        others = [op for op in block.ops() if not op.kind.has(Trait.ISOLATED)]
+        return (
+            list(islice(self._block_faults(block, others, generic_rules=False), 1))
+            or [fault for op in isolated for fault in islice(self._faults(op), 1)]
+            or list(islice(chain(containers.redefinitions(block), self._call_faults()), 1))
+        )
+
+    def _faults(self, op: Operation) -> Faults:
+        fault = self._own_fault(op)
+        if fault is not None:
+            yield fault
+        # MLIR asks for data before control only of a graph's or a function's own nodes.
+        generic_rules = op.kind in (GRAPH, FUNC) or not self._strict
+        for region in op.regions:
+            for block in region.blocks:
+                yield from self._block_faults(block, block.ops(), generic_rules)
+                if op.kind is MODULE:
+                    yield from containers.redefinitions(block)
+        if fault is None and op.kind.full_name in FORMS and op.control is not None:
+            if not op.kind.name.endswith("Region"):
+                self._callers.append(op)
+            elif fault := regions.edge_fault(op, self._compatible):
+                yield fault
+
+    def _own_fault(self, op: Operation) -> Diagnostic | None:
+        kind = op.kind
+        if kind.full_name not in FORMS:
+            return None
+        if fault := form_fault(op, self._strict):
+            return fault
+        if kind is MODULE:
+            return containers.module_fault(op)
+        if kind is FUNC:
+            return containers.function_fault(op, self._compatible)
+        if kind is RETURN:
+            return containers.return_fault(op)
+        return regions.region_op_fault(op) if kind.name.endswith("Region") else None
+
+    def _call_faults(self) -> Faults:
+        for op in self._callers:
+            if fault := functional.call_fault(op, self._compatible, self._strict):
+                yield fault
+
+    def _block_faults(self, block: Block, ops: list[Operation], generic_rules: bool) -> Faults:
+        """This loop sees every node of a model, so it calls nothing for one that is in order."""
+        for op in ops:
+            is_suspect = False
+            for value in op.inputs:
+                producer = value.op
+                if producer is None or producer.block is not block or value.type is CONTROL:
+                    is_suspect = True
+                    break
+            for value in op.controls:
+                producer = value.op
+                if producer is None or producer.block is not block or value.type is not CONTROL:
+                    is_suspect = True
+                    break
+            for value in op.outputs:
+                if value.type is CONTROL:
+                    is_suspect = True
+            if is_suspect and (fault := (generic_rules and _order_fault(op)) or _scope_fault(op)):
+                yield fault
+            if op.regions or op.kind.full_name in FORMS:
+                yield from self._faults(op)
+
+
+def _order_fault(op: Operation) -> Diagnostic | None:
+    if op.kind.dialect != "tfg":
+        return None
+    for side, values in (("input", op.operands), ("result", op.results)):
+        for index in range(1, len(values)):
+            if values[index - 1].type is CONTROL and values[index].type is not CONTROL:
+                return op_error(
+                    op,
+                    f"found non-control {side} in position #{index} "
+                    f"after control {side} in position #{index - 1}",
+                )
+    return None
+
+
+def _scope_fault(op: Operation) -> Diagnostic | None:
+    for index, value in enumerate(op.operands):
+        if value.block is not op.block and (fault := _capture_fault(op, index, value)):
+            return fault
+    return None
+
+
+def _capture_fault(op: Operation, index: int, value: Value) -> Diagnostic | None:
+    barrier = None
+    for outer in op.ancestors():
+        if barrier is None and outer.kind.has(Trait.ISOLATED):
+            barrier = outer
+        if outer.block is not None and outer.block is value.block:
+            if barrier is None:
+                return None
+            reason = note(barrier, "required by region isolation constraints")
+            return op_error(op, "using value defined outside the region", [reason])
+    if value.block is None:
+        return error(op, f"operand #{index}, {value.name!r}, comes from an erased operation")
+    return error(op, f"operand #{index} does not dominate this use")
