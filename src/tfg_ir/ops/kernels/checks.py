@@ -1,0 +1,114 @@
+"""The checks that kernels make of their inputs, and of what they are about to allocate."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfg_ir.errors import EvaluationError
+from tfg_ir.ir.tensors import Array
+from tfg_ir.limits import MAX_TENSOR_BYTES
+
+MAX_RANK = 32
+"""What every supported NumPy can hold."""
+
+MAX_KERNEL_WORK = 10**11
+"""Multiply-adds of one op."""
+
+_MAX_VIEW_ELEMENTS = 2**58
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise EvaluationError(message)
+
+
+def valid_shape(shape: Iterable[int]) -> tuple[int, ...]:
+    """The shape, if a view can have it."""
+    sizes = tuple(shape)
+    require(len(sizes) <= MAX_RANK, f"a rank of {len(sizes)} is above the limit of {MAX_RANK}")
+    if min(sizes, default=0) < 0:
+        raise EvaluationError(f"the shape {list(sizes)} has a negative size")
+    if math.prod(filter(None, sizes)) > _MAX_VIEW_ELEMENTS:
+        raise EvaluationError(f"the shape {list(sizes)} has too many elements")
+    return sizes
+
+
+def reserve(shape: Iterable[int], dtype: Any) -> tuple[int, ...]:
+    """The shape, if such an array may be allocated."""
+    sizes = valid_shape(shape)
+    if math.prod(sizes) * np.dtype(dtype).itemsize > MAX_TENSOR_BYTES:
+        raise EvaluationError(
+            f"a tensor of shape {list(sizes)} is above the limit of {MAX_TENSOR_BYTES:,} bytes"
+        )
+    return sizes
+
+
+def reserve_work(*factors: int) -> None:
+    if math.prod(factors) > MAX_KERNEL_WORK:
+        raise EvaluationError(f"it takes more than the limit of {MAX_KERNEL_WORK:,} operations")
+
+
+def ranked(x: Array, rank: int, what: str = "the input") -> Array:
+    if x.ndim != rank:
+        raise EvaluationError(f"{what} must have rank {rank}, but its shape is {list(x.shape)}")
+    return x
+
+
+def min_rank(x: Array, rank: int, what: str = "the input") -> Array:
+    if x.ndim < rank:
+        raise EvaluationError(f"{what} must have rank {rank} or more, not shape {list(x.shape)}")
+    return x
+
+
+def same_shape(*arrays: Array) -> None:
+    for other in arrays[1:]:
+        if other.shape != arrays[0].shape:
+            shapes = f"{list(arrays[0].shape)} and {list(other.shape)}"
+            raise EvaluationError(f"the shapes must be equal, but are {shapes}")
+
+
+def scalar(x: Array, what: str) -> Any:
+    return ranked(x, 0, what).item()
+
+
+def vector(x: Array, what: str, length: int | None = None) -> list[Any]:
+    reserve(ranked(x, 1, what).shape, "V32")  # a Python number takes that much
+    require(length in (None, len(x)), f"{what} must have {length} elements, not {len(x)}")
+    return list(x.tolist())
+
+
+def valid_axis(axis: int, rank: int) -> int:
+    """The axis, counted from the front."""
+    if not -rank <= axis < rank:
+        raise EvaluationError(f"axis {axis} is out of range for rank {rank}")
+    return axis % rank
+
+
+def in_range(indices: Array, size: int, what: str = "index") -> Array:
+    if indices.size:
+        for bound in (int(indices.min()), int(indices.max())):
+            require(0 <= bound < size, f"{what} {bound} is not in [0, {size})")
+    return indices
+
+
+def broadcast_shape(shapes: Sequence[tuple[int, ...]]) -> tuple[int, ...]:
+    result = shapes[0]
+    for shape in shapes[1:]:
+        if shape and shape != result:
+            rank = max(len(shape), len(result))
+            pairs = list(zip(*((1,) * (rank - len(s)) + s for s in (result, shape))))
+            if any(a != b and a != 1 and b != 1 for a, b in pairs):
+                raise EvaluationError(f"incompatible shapes: {list(result)} and {list(shape)}")
+            result = valid_shape(b if a == 1 else a for a, b in pairs)
+    return result
+
+
+def is_compatible(declared: Sequence[int | None] | None, shape: Sequence[int]) -> bool:
+    """Whether a shape is one of those that a partial shape allows."""
+    return declared is None or (
+        len(declared) == len(shape) and all(a is None or a == b for a, b in zip(declared, shape))
+    )

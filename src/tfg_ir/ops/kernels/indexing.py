@@ -1,0 +1,159 @@
+"""Gathers and scatters."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tfg_ir.ir.tensors import Array
+from tfg_ir.ops.kernels.checks import (
+    in_range,
+    min_rank,
+    ranked,
+    require,
+    reserve,
+    scalar,
+    valid_axis,
+    vector,
+)
+from tfg_ir.ops.kernels.storage import computable, zeros
+from tfg_ir.ops.kernels.table import Mode, family, kernel
+
+
+def gather_along(params: Array, indices: Array, axis: int, batch_dims: int) -> Array:
+    if batch_dims:
+        require(abs(batch_dims) <= indices.ndim, f"batch_dims {batch_dims} is out of range")
+        batch_dims += indices.ndim if batch_dims < 0 else 0
+        require(batch_dims <= axis, "batch_dims must not be above the axis")
+        require(params.shape[:batch_dims] == indices.shape[:batch_dims], "the batch sizes differ")
+    picked = indices.shape[batch_dims:]
+    shape = reserve(params.shape[:axis] + picked + params.shape[axis + 1 :], params.dtype)
+    if 0 in shape:
+        return np.empty(shape, params.dtype)
+    in_range(indices, params.shape[axis])
+    if not batch_dims:
+        return params[(*[slice(None)] * axis, indices, ...)]
+    batch = math.prod(params.shape[:batch_dims])
+    blocks = params.reshape(batch, math.prod(params.shape[batch_dims:axis]), params.shape[axis], -1)
+    return np.take_along_axis(blocks, indices.reshape(batch, 1, -1, 1), 2).reshape(shape)
+
+
+@kernel("Gather", "GatherV2")
+def gather(
+    params: Array, indices: Array, axis: Array | None = None, *, batch_dims: int = 0
+) -> Array:
+    number = valid_axis(0 if axis is None else scalar(axis, "the axis"), params.ndim)
+    return gather_along(params, indices, number, batch_dims)
+
+
+def _flat_positions(indices: Array, shape: tuple[int, ...]) -> Array:
+    """Rows of coordinates into the leading axes of `shape`, as positions in those flattened."""
+    depth = indices.shape[-1]
+    require(depth <= min(len(shape), 7), f"an index of {depth} numbers is too long")
+    positions = zeros(indices.shape[:-1], np.int64)
+    for axis in range(depth):
+        positions *= shape[axis]
+        positions += in_range(indices[..., axis], shape[axis]).astype(np.int64)
+    return positions
+
+
+def _as_rows(x: Array, depth: int) -> Array:
+    return x.reshape(math.prod(x.shape[:depth]), math.prod(x.shape[depth:]))
+
+
+@kernel("GatherNd")
+def gather_nd(params: Array, indices: Array) -> Array:
+    depth = min_rank(indices, 1, "the indices").shape[-1]
+    shape = reserve(indices.shape[:-1] + min_rank(params, 1).shape[depth:], params.dtype)
+    positions = _flat_positions(indices, params.shape)
+    require(params.size or not positions.size, "cannot gather from an empty tensor")
+    return _as_rows(params, depth)[positions.ravel()].reshape(shape)
+
+
+def scattered(target: Array, indices: Array, updates: Array, combine: Any = None) -> Array:
+    """A copy of `target` with slices replaced by `updates`, or combined with them by a ufunc."""
+    min_rank(target, 1)
+    min_rank(updates, 1, "the updates")
+    if min_rank(indices, 1, "the indices").ndim == 1:
+        indices = indices[:, None]
+    depth = indices.shape[-1]
+    wanted = indices.shape[:-1] + target.shape[depth:]
+    require(updates.shape == wanted, f"the updates must have shape {list(wanted)}")
+    is_consistent = depth and bool(indices.size) == bool(updates.size)
+    require(is_consistent, "the indices or the updates are empty")
+    positions = _flat_positions(indices, target.shape).ravel()
+    result = _as_rows(target, depth).copy()
+    rows = updates.reshape(len(positions), result.shape[1])
+    if combine is None:
+        result[positions] = rows
+        # TensorFlow's threads write repeated indices in any order.
+        if len(np.unique(positions)) < len(positions):
+            require((result[positions] == rows).all(), "an index is repeated")
+    else:
+        require(target.dtype.kind not in "Ob", f"cannot combine values of dtype {target.dtype}")
+        combine.at(result, positions, rows)
+    return result.reshape(target.shape)
+
+
+@kernel("ScatterNd", mode=Mode.NUMERIC)
+def scatter_nd(indices: Array, updates: Array, shape: Array) -> Array:
+    return scattered(zeros(vector(shape, "the shape"), updates.dtype), indices, updates, np.add)
+
+
+def _scatter(combine: Any) -> Any:
+    def run(target: Array, indices: Array, updates: Array) -> Array:
+        if combine in (np.minimum, np.maximum) and target.dtype.kind == "f":
+            has_nan = np.isnan(target).any() or np.isnan(updates).any()
+            require(not has_nan, "the result for NaN depends on the platform")
+        return scattered(target, indices, updates, combine)
+
+    return run
+
+
+family(Mode.PLAIN, TensorScatterUpdate=_scatter(None))
+family(Mode.NUMERIC, TensorScatterAdd=_scatter(np.add), TensorScatterSub=_scatter(np.subtract))
+family(Mode.NUMERIC, TensorScatterMin=_scatter(np.minimum), TensorScatterMax=_scatter(np.maximum))
+
+
+@kernel("Where")
+def where(condition: Array) -> Array:
+    require(1 <= condition.ndim <= 8, "the rank must be from 1 to 8")
+    mask = computable(condition) != 0
+    reserve((int(np.count_nonzero(mask)), condition.ndim), np.int64)
+    return np.argwhere(mask)
+
+
+@kernel("OneHot")
+def one_hot(indices: Array, depth: Array, on: Array, off: Array, *, axis: int) -> Array:
+    require(-1 <= axis <= indices.ndim, f"axis {axis} is out of range")
+    shape = reserve((*indices.shape, scalar(depth, "the depth")), on.dtype)
+    result = np.full(shape, ranked(off, 0, "the off value"), on.dtype)
+    flat = indices.ravel().astype(np.int64)
+    rows = np.flatnonzero((flat >= 0) & (flat < shape[-1]))
+    result.reshape(len(flat), shape[-1])[rows, flat[rows]] = ranked(on, 0, "the on value")
+    return np.moveaxis(result, -1, axis)
+
+
+@kernel("DynamicPartition")
+def dynamic_partition(data: Array, partitions: Array, *, num_partitions: int) -> list[Array]:
+    require(data.shape[: partitions.ndim] == partitions.shape, "the shapes do not match")
+    labels = in_range(partitions, num_partitions, "partition").ravel()
+    rows = data.reshape(len(labels), *data.shape[partitions.ndim :])
+    ends = np.cumsum(np.bincount(labels, minlength=num_partitions))
+    return list(np.split(rows[np.argsort(labels, kind="stable")], ends[:-1]))
+
+
+@kernel("DynamicStitch", "ParallelDynamicStitch")
+def dynamic_stitch(indices: list[Array], data: list[Array]) -> Array:
+    row = data[0].shape[indices[0].ndim :]
+    count = max((int(part.max()) + 1 for part in indices if part.size), default=0)
+    result = zeros((count, *row), data[0].dtype)
+    written = zeros([count], bool)
+    for positions, values in zip(indices, data):
+        require(values.shape == positions.shape + row, "the shapes do not match")
+        flat = in_range(positions, count).ravel()
+        result[flat], written[flat] = values.reshape(len(flat), *row), True
+    require(written.all(), "a row that no index names has no defined value")
+    return result

@@ -1,0 +1,217 @@
+"""Reductions, running totals, searches and sorts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tfg_ir.ir.tensors import Array
+from tfg_ir.ir.types import DType
+from tfg_ir.ops.kernels.checks import (
+    in_range,
+    min_rank,
+    ranked,
+    require,
+    reserve,
+    scalar,
+    valid_axis,
+)
+from tfg_ir.ops.kernels.elementwise import truncated_quotient
+from tfg_ir.ops.kernels.storage import computable, is_integer, zeros
+from tfg_ir.ops.kernels.table import Mode, family, kernel
+
+Axes = tuple[int, ...]
+
+
+def _reduction(reduce: Callable[[Array, Axes], Any], is_identity: bool = True) -> Any:
+    """`is_identity` says that reducing a single element gives that element."""
+
+    def run(x: Array, indices: Array, *, keep_dims: bool) -> Any:
+        require(indices.ndim <= 1, "the axes must be a scalar or a vector")
+        require(indices.size <= x.ndim, f"there are too many axes for rank {x.ndim}")
+        axes = tuple(valid_axis(axis, x.ndim) for axis in indices.ravel().tolist())
+        require(len(set(axes)) == len(axes), "an axis is repeated")
+        shape = [1 if i in axes else n for i, n in enumerate(x.shape) if keep_dims or i not in axes]
+        reserve(shape, x.dtype)
+        if is_identity and math.prod(x.shape[axis] for axis in axes) == 1:
+            return x.reshape(shape)
+        return computable(np.asarray(reduce(computable(x), axes))).reshape(shape)
+
+    return run
+
+
+def _total(x: Array, axes: Axes) -> Any:
+    return x.sum(axes, x.dtype)
+
+
+def _mean(x: Array, axes: Axes) -> Any:
+    count = math.prod(x.shape[axis] for axis in axes)
+    if not is_integer(x):
+        return _total(x, axes) / x.dtype.type(count)
+    wide = np.dtype(f"{x.dtype.kind}8")
+    return truncated_quotient(np.asarray(x.sum(axes, wide)), np.asarray(max(count, 1), wide))
+
+
+def _norm(x: Array, axes: Axes) -> Any:
+    require(not is_integer(x), "the norm of integers is not supported")
+    return np.sqrt(_total(x * np.conj(x), axes))
+
+
+def lowest(x: Array) -> Any:
+    return np.iinfo(x.dtype).min if is_integer(x) else -np.inf
+
+
+def highest(x: Array) -> Any:
+    return np.iinfo(x.dtype).max if is_integer(x) else np.inf
+
+
+family(
+    Mode.PLAIN,
+    Sum=_reduction(_total),
+    Mean=_reduction(_mean),
+    Prod=_reduction(lambda x, axes: x.prod(axes, x.dtype)),
+    Max=_reduction(lambda x, axes: x.max(axes, initial=lowest(x))),
+    Min=_reduction(lambda x, axes: x.min(axes, initial=highest(x))),
+    All=_reduction(lambda x, axes: x.all(axes)),
+    Any=_reduction(lambda x, axes: x.any(axes)),
+    EuclideanNorm=_reduction(_norm, is_identity=False),
+)
+
+
+def _require_ordered(x: Array) -> None:
+    has_nan = x.dtype.kind == "f" and np.isnan(x).any()
+    require(not has_nan, "the place of a NaN in the order depends on the platform")
+
+
+def _position(find: Callable[..., Any]) -> Any:
+    def run(x: Array, dimension: Array, *, output_type: DType) -> Any:
+        axis = valid_axis(scalar(dimension, "the axis"), x.ndim)
+        require(x.shape[axis], f"axis {axis} is empty")
+        require(x.ndim <= 7, "the rank must be at most 7")
+        require(x.shape[axis] - 1 <= np.iinfo(output_type.numpy).max, "the index may overflow")
+        reserve(x.shape[:axis] + x.shape[axis + 1 :], np.int64)
+        if x.dtype.kind == "f":
+            # TensorFlow's search starts from the most extreme finite value, and NaN never wins.
+            bounds = np.finfo(x.dtype)
+            start = bounds.min if find is np.argmax else bounds.max
+            x = np.fmax(x, start) if find is np.argmax else np.fmin(x, start)
+        return find(x, axis)
+
+    return run
+
+
+family(Mode.NUMERIC, ArgMax=_position(np.argmax), ArgMin=_position(np.argmin))
+
+
+def _scan(operation: Any, identity: float) -> Any:
+    def run(x: Array, dimension: Array, *, exclusive: bool, reverse: bool) -> Array:
+        axis = valid_axis(scalar(dimension, "the axis"), x.ndim)
+        rows = np.moveaxis(x, axis, 0)[:: -1 if reverse else 1]
+        totals = operation.accumulate(rows, 0, x.dtype)
+        if exclusive:
+            totals = np.concatenate([np.full_like(totals[:1], identity), totals[:-1]])
+        return np.moveaxis(totals[:: -1 if reverse else 1], 0, axis)
+
+    return run
+
+
+family(Mode.NUMERIC, Cumsum=_scan(np.add, 0), Cumprod=_scan(np.multiply, 1))
+family(Mode.NUMERIC, CumulativeLogsumexp=_scan(np.logaddexp, -np.inf))
+
+
+@kernel("TopKV2")
+def top_k(x: Array, k: Array, *, sorted: bool, index_type: DType) -> tuple[Array, Array]:
+    count, size = scalar(k, "k"), min_rank(x, 1).shape[-1]
+    require(0 <= count <= size, f"k is {count}, but the last axis has {size} elements")
+    require(sorted or count <= 1, "the order of unsorted results is not defined")
+    require(size - 1 <= np.iinfo(index_type.numpy).max, "the index may overflow")
+    reserve(x.shape, np.int64)
+    keys = computable(x)
+    _require_ordered(keys)
+    order = np.argsort(~keys if is_integer(x) else -keys, -1, "stable")[..., :count]
+    return np.take_along_axis(x, order, -1), order
+
+
+@kernel("InTopKV2", mode=Mode.NUMERIC)
+def in_top_k(predictions: Array, targets: Array, k: Array) -> Any:
+    rows, classes = ranked(predictions, 2, "the predictions").shape
+    require(targets.shape == (rows,) and classes, "there must be a target for each row")
+    _require_ordered(np.where(np.isinf(predictions), np.nan, predictions))
+    is_valid = (targets >= 0) & (targets < classes)
+    chosen = predictions[np.arange(rows), np.where(is_valid, targets, 0)]
+    return is_valid & ((predictions > chosen[:, None]).sum(1) < scalar(k, "k"))
+
+
+def _search(side: Any) -> Any:
+    def run(sequences: Array, values: Array) -> Array:
+        ranked(sequences, 2, "the sorted input")
+        require(len(ranked(values, 2, "the values")) == len(sequences), "the batch sizes differ")
+        require(sequences.dtype.kind != "c", "complex numbers have no order")
+        _require_ordered(values)
+        require((sequences[:, 1:] >= sequences[:, :-1]).all(), "the input is not sorted")
+        _require_ordered(sequences)
+        result = zeros(values.shape, np.int64)
+        for row in range(len(values) if values.size else 0):
+            result[row] = np.searchsorted(sequences[row], values[row], side)
+        return result
+
+    return run
+
+
+family(Mode.NUMERIC, LowerBound=_search("left"), UpperBound=_search("right"))
+
+
+@kernel("Bucketize", mode=Mode.ELEMENTWISE)
+def bucketize(x: Array, *, boundaries: list[float]) -> Any:
+    require(boundaries == sorted(boundaries), "the boundaries are not sorted")
+    compared = np.float64 if x.dtype == np.float64 else np.float32
+    return np.searchsorted(np.array(boundaries, compared), x.astype(compared), "right")
+
+
+@kernel("BoostedTreesBucketize", mode=Mode.NUMERIC)
+def bucketize_features(features: list[Array], boundaries: list[Array]) -> list[Any]:
+    results = []
+    for values, bounds in zip(features, boundaries):
+        _require_ordered(ranked(values, 1, "a feature"))
+        require((np.diff(ranked(bounds, 1, "the boundaries")) >= 0).all(), "they are not sorted")
+        results.append(np.minimum(np.searchsorted(bounds, values), max(len(bounds) - 1, 0)))
+    return results
+
+
+@kernel("UniqueWithCounts")
+def unique_with_counts(x: Array) -> tuple[Array, Array, Array]:
+    reserve(ranked(x, 1).shape, "V64")
+    keys = computable(x)
+    require(x.dtype.kind != "c", "complex numbers are not supported")
+    _require_ordered(keys)
+    _, first, inverse, counts = np.unique(keys, True, True, True)
+    order = np.argsort(first)
+    return x[first[order]], np.argsort(order)[inverse], counts[order]
+
+
+family(Mode.PLAIN, Unique=lambda x: unique_with_counts(x)[:2])
+
+
+@kernel("ListDiff")
+def list_difference(x: Array, y: Array) -> tuple[Array, Array]:
+    reserve(ranked(x, 1).shape, "V64")
+    reserve(ranked(y, 1).shape, "V64")
+    excluded = set(computable(y).tolist())
+    kept = np.flatnonzero([item not in excluded for item in computable(x).tolist()])
+    return x[kept], kept
+
+
+@kernel("Bincount", "DenseBincount", mode=Mode.NUMERIC)
+def bincount(x: Array, size: Array, weights: Array, *, binary_output: bool = False) -> Array:
+    require(x.ndim == 1, "only vectors are supported")
+    require(not weights.size or weights.shape == x.shape, "the weights must match the input")
+    counts = zeros([scalar(size, "the size")], weights.dtype)
+    kept = in_range(x, 2**63, "value") < len(counts)
+    if binary_output:
+        counts[x[kept]] = 1
+    else:
+        np.add.at(counts, x[kept], weights[kept] if weights.size else 1)
+    return counts

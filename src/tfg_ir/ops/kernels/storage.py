@@ -1,0 +1,88 @@
+"""How arrays hold their elements: broadcast views, narrow floats and denormals."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from tfg_ir.ir.tensors import Array
+from tfg_ir.ops.kernels.checks import reserve, valid_shape
+
+_SMALLEST_NORMAL = {code: np.finfo(code).tiny for code in "fd"}
+
+
+def compact(x: Array) -> Array:
+    """A broadcast view without its repeats: each repeated axis has size 1."""
+    if 0 not in x.strides or not x.size:
+        return x
+    return x[tuple(slice(None if stride else 1) for stride in x.strides)]
+
+
+def expand(x: Any, shape: tuple[int, ...]) -> Array:
+    array = np.asarray(x)
+    return array if array.shape == shape else np.broadcast_to(array, shape)
+
+
+def splat(value: Any, shape: Iterable[int], dtype: Any) -> Array:
+    return np.broadcast_to(np.asarray(value, dtype), valid_shape(shape))
+
+
+def zero_of(dtype: Any) -> Array:
+    return np.asarray(b"", object) if np.dtype(dtype).kind == "O" else np.zeros((), dtype)
+
+
+def zeros(shape: Iterable[int], dtype: Any) -> Array:
+    """A new, writable array."""
+    return np.full(reserve(shape, dtype), zero_of(dtype), dtype)
+
+
+def converted(x: Array, dtype: Any) -> Array:
+    if x.dtype == dtype:
+        return x
+    stored = compact(x)
+    reserve(stored.shape, dtype)
+    return expand(stored.astype(dtype), x.shape)
+
+
+def reshaped(x: Array, shape: Iterable[int]) -> Array:
+    """`x.reshape`, except that a splat stays one and a copy is within the limit."""
+    sizes = valid_shape(shape)
+    if not x.flags.c_contiguous:
+        stored = compact(x)
+        if stored.size == 1:
+            return np.broadcast_to(stored.reshape(()), sizes)
+        reserve(sizes, x.dtype)
+    return x.reshape(sizes)
+
+
+def is_integer(x: Array) -> bool:
+    return x.dtype.kind in "iu"
+
+
+def is_narrow_float(dtype: np.dtype[Any]) -> bool:
+    return dtype.itemsize <= 2 and dtype.kind in "fV" and "float" in dtype.type.__name__
+
+
+def flushed(x: Array) -> Array:
+    """With zero for each denormal, since TensorFlow has the processor treat them so."""
+    if x.dtype.kind == "c":
+        stored = compact(x).copy()
+        stored.real, stored.imag = flushed(stored.real), flushed(stored.imag)
+        return expand(stored, x.shape)
+    smallest = _SMALLEST_NORMAL.get(x.dtype.char)
+    if smallest is None:
+        return x
+    stored = compact(x)
+    if stored.size == 1 and not 0 < abs(stored.item()) < smallest:
+        return x
+    denormal = (stored < smallest) & (stored > -smallest) & (stored != 0)
+    if not denormal.any():
+        return x
+    return expand(np.where(denormal, stored * x.dtype.type(0), stored), x.shape)
+
+
+def computable(x: Array) -> Array:
+    """As the processor sees it: narrow floats are computed in float32, and denormals are zero."""
+    return flushed(converted(x, np.float32) if is_narrow_float(x.dtype) else x)

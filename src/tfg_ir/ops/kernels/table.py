@@ -1,0 +1,75 @@
+"""How a kernel is declared.
+
+A kernel has a positional parameter for each input of its op (a list where the input is one), and
+a keyword-only parameter for each attribute that it needs. It returns its output, or a tuple of
+them. It need not give them the right dtype, and must not write to its inputs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from enum import Flag, auto
+from functools import cache
+from importlib import import_module
+from typing import Any, NamedTuple, TypeVar
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+_FAMILIES = (
+    "array",
+    "casts",
+    "elementwise",
+    "indexing",
+    "reductions",
+    "slicing",
+)
+
+
+class Mode(Flag):
+    """What the engine does around a kernel."""
+
+    PLAIN = 0
+    VIEW = auto()
+    """It takes broadcast views of any size, and checks for itself whatever it allocates."""
+    NUMERIC = auto()
+    """It gets float32 in place of narrower floats, and denormals are zero going in and out."""
+    BROADCAST = auto()
+    """Its inputs broadcast against each other, and it sees each repeated element once."""
+    ELEMENTWISE = NUMERIC | BROADCAST
+
+
+class Kernel(NamedTuple):
+    function: Callable[..., Any]
+    mode: Mode
+    attributes: tuple[str, ...]
+    optional: frozenset[str]
+    """Attributes with a default in Python, for the versions of an op that lack them."""
+
+
+_kernels: dict[str, Kernel] = {}
+
+
+def kernel(*names: str, mode: Mode = Mode.PLAIN) -> Callable[[_F], _F]:
+    def declare(function: _F) -> _F:
+        code = getattr(function, "__code__", None)
+        keywords = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount] if code else ()
+        optional = frozenset(getattr(function, "__kwdefaults__", None) or ())
+        for name in names:
+            assert name not in _kernels, f"{name} has two kernels"
+            _kernels[name] = Kernel(function, mode, keywords, optional)
+        return function
+
+    return declare
+
+
+def family(mode: Mode, /, **functions: Callable[..., Any]) -> None:
+    """Declare several kernels, each under the name of its op."""
+    for name, function in functions.items():
+        kernel(name, mode=mode)(function)
+
+
+@cache
+def all_kernels() -> dict[str, Kernel]:
+    for name in _FAMILIES:
+        import_module(f"{__package__}.{name}")
+    return _kernels
