@@ -11,3 +11,6 @@ MAX_TENSOR_BYTES = 2**30
 
 MAX_RESULTS = 1_000_000
 """Results of one node."""
+
+MAX_INLINED_NODES = 250_000
+"""Nodes that inlining may add by copying functions that have several callers."""

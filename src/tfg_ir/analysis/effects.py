@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 from tfg_ir.dialect.graphs import Function, Module
 from tfg_ir.dialect.kinds import MISSING
 from tfg_ir.dialect.symbols import CALL_OPS, is_legacy_call, symbols_in
@@ -14,26 +16,38 @@ from tfg_ir.ir.values import Value
 FRAME_OPS = frozenset(
     prefix + name for prefix in ("", "Ref") for name in ("Enter", "Exit", "NextIteration")
 )
-DATAFLOW_OPS = FRAME_OPS | {
-    *("Switch", "RefSwitch", "_SwitchN", "Merge", "RefMerge", "_XlaMerge"),
-    *("LoopCond", "ControlTrigger"),
-}
+SWITCH_OPS = frozenset({"Switch", "RefSwitch", "_SwitchN"})
+MERGE_OPS = frozenset({"Merge", "RefMerge", "_XlaMerge"})
+DATAFLOW_OPS = FRAME_OPS | SWITCH_OPS | MERGE_OPS | {"LoopCond", "ControlTrigger"}
 """TensorFlow 1's control flow. These do not simply run once, when all their inputs are ready."""
 
 PLACEHOLDER_OPS = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"})
 
 # The registry calls these stateless, but they act on the world, depend on it, or mark a place.
-_IMPURE_THOUGH_STATELESS = frozenset(
-    """Abort CollectivePermute CrossReplicaSum AllToAll DebugGradientIdentity DebugIdentity
-    DebugNanCount DebugNumericSummary DeleteSessionTensor DeviceIndex EagerPyFunc FakeParam
-    GenerateVocabRemapping GetSessionHandle GetSessionTensor ImmutableConst IsTPUEmbeddingInitialized
-    MatchingFiles MergeV2Checkpoints PyFuncStateless ReadFile TPUCompilationResult TPUPartitionedCall
-    TPUReplicateMetadata TPUReplicatedInput TPUReplicatedOutput WriteFile XlaSharding XlaReplicaId
-    XlaCallModule XlaCustomCall XlaCustomCallV2 _ParallelConcatUpdate InplaceAdd InplaceSub
-    InplaceUpdate DeepCopy""".split()  # noqa: SIM905
+_IMPURE_THOUGH_STATELESS = {
+    *("Abort", "AllToAll", "Batch", "BatchFunction", "CheckPinned", "CollectivePermute"),
+    *("ComputeAccidentalHits", "CrossReplicaSum", "CustomAggregator", "DeepCopy", "DeviceIndex"),
+    *("FakeParam", "FractionalAvgPool", "FractionalMaxPool", "GenerateVocabRemapping"),
+    *("GetTpuTaskId", "ImmutableConst", "MatchingFiles", "MergeV2Checkpoints", "ReadFile"),
+    *("MlirPassthroughOp", "Unbatch", "UnbatchGrad", "WriteFile", "DeleteSessionTensor"),
+}
+_IMPURE_PREFIXES = (
+    *("Debug", "DTensor", "EagerPyFunc", "GetSession", "Infeed", "Inplace", "IsTPU", "PyFunc"),
+    *("Risc", "TPU", "Xla", "_Parallel"),
+    # Before their V2 or V3, these passed their state around as plain strings.
+    *("Barrier", "LookupTable", "Queue", "Reader", "Stack", "TensorArray"),
 )
-# Before their V3, these passed their state around as plain strings.
-_STRING_HANDLE_PREFIXES = ("TensorArray", "Stack", "Queue", "Reader", "Barrier", "LookupTable")
+# Stateful, yet no other node can tell whether or when they ran.
+_UNOBSERVABLE_OPS = {
+    *("HashTable", "HashTableV2", "MutableHashTableV2", "VarHandleOp", "Variable", "VariableV2"),
+    *("Multinomial", "RandomGamma", "RandomShuffle", "RandomStandardNormal", "RandomUniform"),
+    *("RandomUniformInt", "TruncatedNormal"),
+}
+# These look at state and leave it as it is. When they run matters; whether they run does not.
+_READING_OPS = {
+    *("IsVariableInitialized", "LookupTableFindV2", "LookupTableSizeV2", "ReadVariableOp"),
+    *("ResourceGather", "ResourceGatherNd", "VariableShape", "VarIsInitializedOp"),
+}
 _THROUGH_CALLEES = Trait.FUNCTIONAL_CONTROL_FLOW | Trait.REGION_CONTROL_FLOW
 
 
@@ -49,24 +63,28 @@ def is_handle(value: Value) -> bool:
     return value.type.dtype.is_ref or value.type.dtype.base is RESOURCE
 
 
+@cache
 def is_pure_kind(kind: OpKind) -> bool:
     """Whether the op itself, apart from any function or variable that it is given, is pure."""
-    verdict = _pure_kinds.get(kind)
-    if verdict is None:
-        definition = kind.definition
-        verdict = _pure_kinds[kind] = (
-            definition is not None
-            and kind.is_standard
-            and not definition.is_stateful
-            and kind.name not in _IMPURE_THOUGH_STATELESS
-            and not kind.name.startswith(_STRING_HANDLE_PREFIXES)
-            and not any(a.is_ref or a.dtype is RESOURCE for a in definition.inputs)
-            and not any(a.is_ref or a.dtype is RESOURCE for a in definition.outputs)
-        )
-    return verdict
+    definition = kind.definition
+    if definition is None or definition.is_stateful or not kind.is_standard:
+        return False
+    if kind.name in _IMPURE_THOUGH_STATELESS or kind.name.startswith(_IMPURE_PREFIXES):
+        return False
+    ends = (*definition.inputs, *definition.outputs)
+    return not any(arg.is_ref or arg.dtype is RESOURCE for arg in ends)
 
 
-_pure_kinds: dict[OpKind, bool] = {}
+@cache
+def takes_functions(kind: OpKind) -> bool:
+    """Whether it may run a function or a region, as an op with no definition may."""
+    return kind.definition is None or any("func" in a.type for a in kind.definition.attrs.values())
+
+
+@cache
+def is_simple_kind(kind: OpKind) -> bool:
+    """Whether it is pure and runs no function."""
+    return is_pure_kind(kind) and not takes_functions(kind)
 
 
 class Effects:
@@ -83,8 +101,18 @@ class Effects:
         Calls and control flow are as pure as their bodies, whatever their names promise.
         Placeholders and `DATAFLOW_OPS` count as pure: callers that merge or move must ask too.
         """
+        if is_simple_kind(op.kind):
+            return not any(map(is_ref, op.inputs))
         callees = self._callees(op)
         return callees is not None and all(map(self._is_pure_function, callees))
+
+    def is_unobservable(self, op: Operation) -> bool:
+        """Whether other nodes can learn of it only through its outputs."""
+        return op.kind.name in _UNOBSERVABLE_OPS or self.is_pure(op)
+
+    def is_removable(self, op: Operation) -> bool:
+        """Whether it may go once nothing uses it."""
+        return op.kind.name in _READING_OPS or self.is_unobservable(op)
 
     def _callees(self, op: Operation) -> list[Function] | None:
         """The functions on which the answer rests, or `None` if it is no anyway."""
@@ -92,16 +120,11 @@ class Effects:
         for value in op.inputs:
             if is_ref(value):
                 return None
-        if is_pure_kind(kind):
-            if kind.definition and not any(
-                "func" in a.type for a in kind.definition.attrs.values()
-            ):
-                return []
-        elif kind.has(Trait.INTRINSIC):
+        if is_simple_kind(kind) or kind.has(Trait.INTRINSIC):
             return []
-        elif module is not None and kind is not MISSING and is_legacy_call(op, module):
+        if module is not None and kind is not MISSING and is_legacy_call(op, module):
             return self._functions_named([kind.name, *symbols_in(op.attributes)])
-        elif not kind.has(_THROUGH_CALLEES) and kind.name not in CALL_OPS:
+        if not (is_pure_kind(kind) or kind.has(_THROUGH_CALLEES) or kind.name in CALL_OPS):
             return None
         attributes = op.attributes.entries.values()
         if any(isinstance(a, PlaceholderAttr) for a in attributes):

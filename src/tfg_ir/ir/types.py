@@ -110,7 +110,8 @@ class DType(Type):
             return np.dtype(self.base.name)
         import ml_dtypes
 
-        return np.dtype(getattr(ml_dtypes, self.base.name))
+        extended: np.dtype[Any] = np.dtype(getattr(ml_dtypes, self.base.name))
+        return extended
 
     def holding(self, subtypes: Iterable[TensorType]) -> DType:
         """The resource or variant dtype with these subtypes."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.kinds import GRAPH
 from tfg_ir.ir.operations import Operation
+from tfg_ir.rewrite.budget import Budget
 
 
 @dataclass
@@ -19,6 +20,7 @@ class PassContext:
     fast_math: bool = False
     skip: frozenset[str] = frozenset()
     """Rules and steps that are turned off."""
+    budget: Budget = field(default_factory=Budget)
     statistics: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
     """What the user should be told."""

@@ -1,0 +1,182 @@
+"""Resolving branches whose conditions are constant."""
+
+from __future__ import annotations
+
+from tfg_ir.analysis.effects import MERGE_OPS, Effects, is_simple_kind
+from tfg_ir.dialect.graphs import Function, Graph, Module
+from tfg_ir.errors import EvaluationError, LimitError
+from tfg_ir.ir.attributes import ArrayAttr, Attribute, DictAttr, FuncAttr, IntAttr, TypeAttr
+from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.tensors import Array
+from tfg_ir.ir.values import Value
+from tfg_ir.passes.context import PassContext
+from tfg_ir.rewrite.surgery import Surgery, forward
+
+_CONDITION_DEPTH = 24
+_CONDITION_ELEMENTS = 1024
+_FUNCTIONAL = ("If", "StatelessIf", "Case", "StatelessCase")
+_BRANCHING = frozenset({*_FUNCTIONAL, "Switch", "RefSwitch"})
+
+
+def resolve_branches(module: Module, context: PassContext) -> bool:
+    """A constant If or Case becomes a call, for `inline_calls`. A constant Switch is bypassed and
+    its dead side cut from its Merges, for `prune`."""
+    effects = Effects(module)
+    changed = False
+    for graph in module.graphs:
+        while _resolve_in(graph, context, effects):
+            changed = True
+    return changed
+
+
+def _resolve_in(graph: Graph, context: PassContext, effects: Effects) -> bool:
+    ops = [op for op in graph.regions[0].walk() if op.kind.name in _BRANCHING and op.inputs]
+    if not ops or (isinstance(graph, Function) and graph.is_generic):
+        return False
+    surgery = Surgery(graph, context.boundary, effects)
+    conditions = _Conditions(surgery)
+    taken: dict[Operation, int] = {}
+    count = 0
+    for op in ops:
+        if op in surgery.fed or op.block is None:
+            continue
+        if op.kind.name in _FUNCTIONAL:
+            count += _call_the_branch(op, conditions.value(op.inputs[0]), surgery)
+        elif (known := conditions.value(op.inputs[-1])) is not None and known.shape == ():
+            taken[op] = int(bool(known))
+    count += _resolve_switches(taken, surgery)
+    if count:
+        context.statistics["resolve-branch"] += count
+        surgery.finish()
+    return count > 0
+
+
+class _Conditions:
+    """The values that small tensors have whenever they are alive."""
+
+    def __init__(self, surgery: Surgery) -> None:
+        self._surgery = surgery
+        self._known: dict[Value, Array | None] = {}
+
+    def value(self, value: Value, depth: int = 0) -> Array | None:
+        if value not in self._known:
+            self._known[value] = None
+            if value.op is not None and depth < _CONDITION_DEPTH:
+                self._known[value] = self._compute(value.op, value, depth + 1)
+        return self._known[value]
+
+    def _compute(self, op: Operation, value: Value, depth: int) -> Array | None:
+        from tfg_ir.ops.kernels import evaluate, has_kernel
+
+        if (tensor := self._surgery.constant(value)) is not None:
+            return tensor.numpy() if tensor.size <= _CONDITION_ELEMENTS else None
+        if (
+            op in self._surgery.fed
+            or not op.inputs
+            or op.is_a("PlaceholderWithDefault", "LoopCond")
+        ):
+            return None
+        if op.is_a("Identity", "Switch") or (op.is_a("Enter") and op.attrs["is_constant"]):
+            return self.value(op.inputs[0], depth)
+        if not (is_simple_kind(op.kind) and has_kernel(op.kind)) or op.kind.name in MERGE_OPS:
+            return None
+        inputs = []
+        for operand in op.inputs:
+            if (known := self.value(operand, depth)) is None:
+                return None
+            inputs.append(known)
+        try:
+            result = evaluate(op.kind, inputs, op.attributes)[value.index]
+        except (EvaluationError, LimitError):
+            return None
+        return result if result.size <= _CONDITION_ELEMENTS else None
+
+
+def _call_the_branch(op: Operation, condition: Array | None, surgery: Surgery) -> bool:
+    branch = None if condition is None else _chosen_branch(op, condition)
+    inputs = op.inputs[1:]
+    before, after = ([v.dtype.base for v in side if v.dtype] for side in (inputs, op.outputs))
+    if not isinstance(branch, FuncAttr) or len(before + after) < len(inputs) + len(op.outputs):
+        return False
+    types = {"Tin": ArrayAttr(map(TypeAttr, before)), "Tout": ArrayAttr(map(TypeAttr, after))}
+    kind = "PartitionedCall" if op.kind.name.startswith("Stateless") else "StatefulPartitionedCall"
+    builder = surgery.builder(op)
+    attributes = DictAttr({**types, "f": branch})
+    call = builder.op(kind, inputs, [v.type for v in op.outputs], attributes, after=op.controls)
+    surgery.keep_waiting(call, op.inputs[:1])
+    surgery.replace(op, call.outputs, builder, call)
+    return True
+
+
+def _chosen_branch(op: Operation, condition: Array) -> Attribute | None:
+    if op.kind.name.endswith("If"):
+        # A scalar is true unless it is zero or empty; any other tensor, if it has elements.
+        is_true = bool(condition.item()) if condition.shape == () else condition.size > 0
+        return op.attributes.get("then_branch" if is_true else "else_branch")
+    branches = op.attributes.typed("branches", ArrayAttr)
+    if branches is None or not branches.items or condition.shape != ():
+        return None
+    index = int(condition)
+    return branches.items[index if 0 <= index < len(branches.items) else -1]
+
+
+def _resolve_switches(taken: dict[Operation, int], surgery: Surgery) -> int:
+    """Dead nodes are cut off rather than erased, so those that the outside names stay, and dead."""
+    taken = {op: side for op, side in taken.items() if op.block and len(op.outputs) == 2}
+    dead, merges = _dead_values([op.outputs[1 - side] for op, side in taken.items()], surgery)
+    count = 0
+    for switch, side in taken.items():
+        live = switch.outputs[side]
+        if live.use_list and live not in dead and switch.inputs[0].dtype is not None:
+            builder = surgery.builder(switch)
+            bypass = forward(builder, switch.inputs[:1], dereference=switch.is_a("Switch"))
+            surgery.keep_waiting(bypass, switch.operands[1:])
+            surgery.adopt([bypass], switch)
+            is_plain = not bypass.controls and bypass.is_a("RefIdentity")
+            live.replace_uses(switch.inputs[0] if is_plain else bypass.output)
+            count += 1
+    return count + sum(_narrow_merge(merge, dead, surgery) for merge in merges)
+
+
+def _dead_values(sides: list[Value], surgery: Surgery) -> tuple[set[Value], list[Operation]]:
+    """All that is never alive, and the Merges that outlive some of it."""
+    dead, pending = set(sides), list(sides)
+    alive_inputs: dict[Operation, int] = {}
+    while pending:
+        for user, slot in pending.pop().uses:
+            if user in surgery.fed or user.control in dead or user.is_a("ControlTrigger"):
+                continue
+            if user.kind.name in MERGE_OPS:
+                if user not in alive_inputs:
+                    alive_inputs[user] = sum(not _is_back_edge(value) for value in user.inputs)
+                alive_inputs[user] -= slot >= 0 and not _is_back_edge(user.inputs[slot])
+                if alive_inputs[user]:
+                    continue
+            pending += [value for value in user.results if value not in dead]
+            dead.update(user.results)
+    return dead, [merge for merge, alive in alive_inputs.items() if alive]
+
+
+def _is_back_edge(value: Value) -> bool:
+    return value.op is not None and value.op.is_a("NextIteration", "RefNextIteration")
+
+
+def _narrow_merge(merge: Operation, dead: set[Value], surgery: Surgery) -> bool:
+    if merge.block is None or any(map(_is_back_edge, merge.inputs)) or len(merge.outputs) != 2:
+        return False
+    alive = [(index, value) for index, value in enumerate(merge.inputs) if value not in dead]
+    # A dead control input does not kill a Merge, as it would an Identity.
+    controls = [token for token in merge.controls if token not in dead]
+    needs_index = bool(merge.outputs[1].use_list) or surgery.is_protected(merge)
+    becomes_identity = len(alive) == 1 and not controls and alive[0][1].dtype is not None
+    if not becomes_identity and (needs_index or len(alive) == len(merge.inputs)):
+        return False
+    merge.set_inputs(value for _, value in alive)
+    merge.set_controls(controls)
+    merge.set_attribute("N", IntAttr(len(alive)))
+    if becomes_identity:
+        builder = surgery.builder(merge)
+        index = builder.const(alive[0][0], "int32") if needs_index else None
+        bypass = forward(builder, merge.inputs, dereference=not merge.is_a("RefMerge"))
+        surgery.replace(merge, [bypass.output, index], builder)
+    return True

@@ -1,0 +1,27 @@
+"""How much larger a transformation may make a model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+_BASE_BYTES = 2**19
+_SHARE_OF_INPUT = 0.4
+
+
+@dataclass
+class Budget:
+    """Bytes that folding and inlining may still add, so that the output stays within 1.5 times
+    the input plus 1 MiB. The rest of that margin is for names and encodings."""
+
+    remaining: int = _BASE_BYTES
+
+    @classmethod
+    def for_input(cls, size: int) -> Budget:
+        return cls(_BASE_BYTES + int(size * _SHARE_OF_INPUT))
+
+    def spend(self, size: int) -> bool:
+        """Take `size` bytes if they are there. A negative size gives some back."""
+        if size > self.remaining:
+            return False
+        self.remaining -= size
+        return True
