@@ -1,1 +1,49 @@
-"""TensorFlow's graph IR in Python."""
+"""TensorFlow's graph IR in Python: load, inspect, change and save models without TensorFlow.
+
+What is exported here is public. Each name is imported on first use, so that commands start fast.
+"""
+
+TYPE_CHECKING = False
+
+if TYPE_CHECKING:
+    from tfg_ir.dialect.builder import Builder as Builder
+    from tfg_ir.dialect.graphs import Function as Function
+    from tfg_ir.dialect.graphs import Graph as Graph
+    from tfg_ir.dialect.graphs import Module as Module
+    from tfg_ir.errors import Error as Error
+    from tfg_ir.formats.signatures import Signature as Signature
+    from tfg_ir.formats.signatures import TensorInfo as TensorInfo
+    from tfg_ir.ir.operations import Operation as Operation
+    from tfg_ir.ir.values import Value as Value
+    from tfg_ir.model.model import Model as Model
+    from tfg_ir.model.model import load as load
+
+from tfg_ir.version import VERSION as __version__  # noqa: E402, F401
+
+_HOMES = {
+    "Builder": "dialect.builder",
+    "Error": "errors",
+    "Function": "dialect.graphs",
+    "Graph": "dialect.graphs",
+    "Model": "model.model",
+    "Module": "dialect.graphs",
+    "Operation": "ir.operations",
+    "Signature": "formats.signatures",
+    "TensorInfo": "formats.signatures",
+    "Value": "ir.values",
+    "load": "model.model",
+}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from importlib import import_module
+
+        value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

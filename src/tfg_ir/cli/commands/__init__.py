@@ -1,0 +1,1 @@
+"""The commands of `tfg`. Each is a module that defines `command`, and is found by its name."""

@@ -1,0 +1,69 @@
+"""Arguments and options that several commands share, and the loading and saving behind them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from tfg_ir.cli.render import print_notes
+from tfg_ir.formats.detect import Format
+
+if TYPE_CHECKING:
+    from tfg_ir.model.model import Model
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+model_argument = click.argument("path", metavar="MODEL", type=click.Path(readable=False))
+output_option = click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(readable=False),
+    help="Where to write: a .pb, .pbtxt, .meta or .mlir file, or a SavedModel folder.",
+)
+format_option = click.option(
+    "--format",
+    type=click.Choice([format.value for format in Format]),
+    metavar="FORMAT",
+    help=f"The output's format, whatever its suffix: {', '.join(Format)}.",
+)
+tags_option = click.option(
+    "--tags", metavar="TAG,...", help="Take only the metagraph that has these tags."
+)
+op_list_option = click.option(
+    "--op-list",
+    type=click.Path(dir_okay=False),
+    help="Definitions of custom ops: an OpList, in text or binary.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def list_option(*names: str, metavar: str, help: str) -> Callable[[_Command], _Command]:
+    """An option that takes `a,b` and may be repeated. The command gets one list of strings."""
+
+    def split(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[str]:
+        return [name for text in given for item in text.split(",") if (name := item.strip())]
+
+    return click.option(*names, multiple=True, callback=split, metavar=metavar, help=help)
+
+
+def load_model(path: str, *, tags: str | None = None, op_list: str | None = None) -> Model:
+    """Load a model, from standard input if `path` is `-`, and tell the user of any choice made."""
+    from tfg_ir.model.model import load
+
+    source = click.get_binary_stream("stdin").read() if path == "-" else path
+    model = load(source, tags=tags, op_list=op_list)
+    print_notes(model.package.notes)
+    return model
+
+
+def save_model(model: Model, output: str, format: str | None = None) -> None:
+    """Save a model, and tell the user what the format could not hold."""
+    if output != "-":
+        print_notes(model.save(output, format))
+    elif format is None or Format(format).binary is Format.SAVED_MODEL:
+        raise click.UsageError("-o - needs the --format of a single file")
+    else:
+        click.get_binary_stream("stdout").write(model.to_bytes(format))

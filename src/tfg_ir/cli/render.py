@@ -1,0 +1,89 @@
+"""Showing things in a terminal. Whatever comes from a model stays text."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+import click
+
+from tfg_ir.cli.process import printable
+
+
+def wants_color(stream: TextIO) -> bool:
+    if os.environ.get("NO_COLOR"):
+        return False
+    return bool(os.environ.get("FORCE_COLOR")) or _is_terminal(stream)
+
+
+def _is_terminal(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def echo(text: str = "", *, err: bool = False, **style: Any) -> None:
+    """Print one line, escaping what a terminal would obey. `style` is as for `click.style`."""
+    stream, line = sys.stderr if err else sys.stdout, printable(text)
+    if style and wants_color(stream):
+        click.echo(click.style(line, **style), stream, color=True)
+    else:
+        stream.write(f"{line}\n")
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
+        echo(f"note: {note}", err=True, fg="yellow")
+
+
+def print_json(data: object) -> None:
+    import json
+
+    sys.stdout.write(json.dumps(data, indent=2) + "\n")
+
+
+def print_table(rows: Iterable[Sequence[str]], *, indent: int = 0, align: str = "") -> None:
+    """Columns, left-aligned unless the column's character in `align` is `>`."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [min(max(map(len, column)), 60) for column in zip(*cells)]
+    sides = align.ljust(len(widths), "<")
+    for row in cells:
+        padded = (f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths))
+        echo(" " * indent + "  ".join(padded).rstrip())
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def format_bytes(count: int) -> str:
+    for power, unit in ((40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")):
+        if count >> power:
+            return f"{count / 2**power:,.1f} {unit}"
+    return counted(count, "byte")
+
+
+def format_shape(shape: Sequence[int | None] | None) -> str:
+    if shape is None:
+        return "unknown shape"
+    return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """Gives a function to call with each step, which shows it on one line of a terminal."""
+    stream = sys.stderr
+    if not _is_terminal(stream):
+        yield lambda step: None
+        return
+    width = (os.get_terminal_size(stream.fileno()).columns or 80) - 1
+
+    def show(step: str) -> None:
+        stream.write(f"\r{printable(step):{width}.{width}}\r")
+        stream.flush()
+
+    try:
+        yield show
+    finally:
+        show("")

@@ -1,0 +1,118 @@
+"""The messages around a `GraphDef`, cut and joined so that weights are never copied."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from google.protobuf.message import DecodeError
+
+from tfg_ir.dialect.graphs import Module
+from tfg_ir.errors import FormatError, LimitError
+from tfg_ir.formats.detect import Format
+from tfg_ir.formats.graphdef_import import import_graphdef
+from tfg_ir.formats.metagraph import MetaGraph
+from tfg_ir.formats.package import Package
+from tfg_ir.limits import MAX_PROTO_BYTES
+from tfg_ir.ops.registry import Registry
+from tfg_ir.schemas import Message, message, package_data
+from tfg_ir.schemas.fields import DELIMITED, Buffer, header, scan
+
+_GRAPH_DEF = 2  # in a MetaGraphDef
+_META_GRAPHS = 2  # in a SavedModel
+
+
+def parse_message(data: Buffer, name: str) -> Message:
+    try:
+        return message(name).FromString(bytes(data))
+    except (DecodeError, UnicodeDecodeError):
+        raise FormatError(f"the {name} is damaged") from None
+
+
+def decode_package(data: Buffer, format: Format, op_defs: Sequence[Message] = ()) -> Package:
+    """From the binary form of `format`. `op_defs` win over the model's own definitions."""
+    if format.binary is Format.GRAPHDEF:
+        registry = Registry(op_defs)
+        return Package([MetaGraph(import_graphdef(data, registry), registry=registry)], format)
+    if format.binary is Format.METAGRAPH:
+        return Package([_decode_metagraph(data, op_defs)], format)
+    parts, envelope = _cut(data, _META_GRAPHS)
+    if not parts:
+        raise FormatError("the SavedModel has no metagraph; the file may be cut short")
+    metagraphs = [_decode_metagraph(part, op_defs) for part in parts]
+    return Package(metagraphs, format, envelope=envelope, source=data)
+
+
+def _decode_metagraph(data: Buffer, op_defs: Sequence[Message]) -> MetaGraph:
+    parts, rest = _cut(data, _GRAPH_DEF)
+    if not parts:
+        raise FormatError("the MetaGraphDef has no graph; the file may be cut short")
+    proto = parse_message(rest, "MetaGraphDef")
+    listed = proto.meta_info_def.stripped_op_list.op
+    registry = Registry([*op_defs, *listed])
+    # A message that is given twice is the merger of the two.
+    module = import_graphdef(parts[0] if len(parts) == 1 else b"".join(parts), registry)
+    return MetaGraph(module, proto, registry, _ops_in(module) if listed else frozenset())
+
+
+def _cut(data: Buffer, number: int) -> tuple[list[memoryview], bytes]:
+    """The messages in one field, and all the other fields."""
+    parts, rest = [], []
+    for field in scan(data):
+        if (field.number, field.wire_type) == (number, DELIMITED):
+            parts.append(field.payload)
+        else:
+            rest.append(field.encoded)
+    return parts, b"".join(rest)
+
+
+def encode_package(package: Package, format: Format) -> list[Buffer]:
+    """The chunks of the binary form of `format`. Only a SavedModel takes several metagraphs."""
+    from tfg_ir.formats.graphdef_export import export_graphdef
+
+    graphs = [export_graphdef(metagraph.module) for metagraph in package.metagraphs]
+    if format.binary is not Format.GRAPHDEF:
+        rests = map(_encode_rest, package.metagraphs)
+        graphs = [_join(rest, _GRAPH_DEF, [graph]) for rest, graph in zip(rests, graphs)]
+    if format.binary is Format.SAVED_MODEL:
+        chunks = _join(package.envelope, _META_GRAPHS, graphs)
+    else:
+        (chunks,) = graphs
+    if (size := sum(map(len, chunks))) > MAX_PROTO_BYTES:
+        raise LimitError(
+            f"the {format.message_name} would take {size:,} bytes, but a protocol buffer "
+            "cannot pass 2 GiB; keep large weights as variables"
+        )
+    return chunks
+
+
+def _join(rest: bytes, number: int, parts: Iterable[list[Buffer]]) -> list[Buffer]:
+    """The reverse of `_cut`, with fields in the order of their numbers."""
+    fields = list(scan(rest))
+    chunks: list[Buffer] = [field.encoded for field in fields if field.number < number]
+    for part in parts:
+        chunks += [header(number, sum(map(len, part))), *part]
+    return chunks + [field.encoded for field in fields if field.number >= number]
+
+
+def _encode_rest(metagraph: MetaGraph) -> bytes:
+    proto = metagraph.proto
+    if proto.meta_info_def.stripped_op_list.op:
+        used = _ops_in(metagraph.module)
+        if used != metagraph.original_ops:
+            proto = metagraph.with_module(metagraph.module).proto
+            _update_op_list(proto.meta_info_def.stripped_op_list, used, metagraph.original_ops)
+    return bytes(proto.SerializeToString(deterministic=True))
+
+
+def _ops_in(module: Module) -> frozenset[str]:
+    return frozenset(op.kind.name for graph in module.graphs for op in graph.body.ops())
+
+
+def _update_op_list(op_list: Message, used: frozenset[str], before: frozenset[str]) -> None:
+    """Drop the definitions of ops that have gone, and add those of ops that have come."""
+    gone = before - used
+    kept = {op.name: op for op in op_list.op if op.name not in gone}
+    if new := used - before - kept.keys():
+        standard = message("OpList").FromString(package_data("ops", "registry.bin"))
+        kept.update({op.name: op for op in standard.op if op.name in new})
+    op_list.CopyFrom(message("OpList")(op=[kept[name] for name in sorted(kept)]))

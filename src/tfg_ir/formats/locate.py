@@ -1,0 +1,66 @@
+"""From the path that the user gives to the file that holds the graph."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from tfg_ir.errors import FormatError, suggest
+from tfg_ir.formats.files import decode_text
+from tfg_ir.formats.foreign import CHECKPOINT, CHUNKED
+from tfg_ir.formats.saved_model import find_proto
+
+_MODEL_SUFFIXES = (".pb", ".pbtxt", ".meta", ".mlir")
+_LATEST_CHECKPOINT = re.compile(r'^\s*model_checkpoint_path\s*:\s*"(?:.*[/\\])?([^"]+)"', re.M)
+
+
+def locate(path: Path, notes: list[str]) -> Path:
+    """Takes a file, a SavedModel, a folder of versions, a training folder or a checkpoint's prefix.
+
+    Any choice that was made is added to `notes`.
+    """
+    if path.is_dir():
+        return find_proto(path) or _in_folder(path, notes)
+    if path.suffix.lower() == ".cpb":
+        raise FormatError(CHUNKED, file=str(path))
+    if path.exists():
+        return path
+    if os.path.isfile(f"{path}.meta"):
+        return Path(f"{path}.meta")
+    if os.path.isfile(f"{path}.index"):
+        raise FormatError(CHECKPOINT, file=str(path))
+    neighbours = sorted(os.listdir(path.parent)) if path.parent.is_dir() else []
+    raise FormatError(f"no such file or folder{suggest(path.name, neighbours)}", file=str(path))
+
+
+def _in_folder(folder: Path, notes: list[str]) -> Path:
+    names = sorted(os.listdir(folder))
+    if "saved_model.cpb" in names:
+        raise FormatError(CHUNKED, file=str(folder))
+    inner = {
+        name: proto
+        for name in names
+        if (folder / name).is_dir() and os.access(folder / name, os.R_OK)
+        if (proto := find_proto(folder / name))
+    }
+    if versions := [name for name in inner if name.isdecimal()]:
+        newest = max(versions, key=int)
+        notes.append(f"{folder} holds numbered versions; using the newest, {newest}")
+        return inner[newest]
+    if meta := _latest_metagraph(folder):
+        notes.append(f"{folder} is a training folder; using its latest checkpoint, {meta.name}")
+        return meta
+    models = [*inner, *(name for name in names if name.lower().endswith(_MODEL_SUFFIXES))]
+    if not models and any(name.endswith(".index") for name in names):
+        raise FormatError(CHECKPOINT, file=str(folder))
+    hint = f"; name one of the models in it: {', '.join(map(repr, models[:5]))}" if models else ""
+    raise FormatError(f"this folder has no saved_model.pb{hint}", file=str(folder))
+
+
+def _latest_metagraph(folder: Path) -> Path | None:
+    """The state file often names the folder where training ran, so only the last part counts."""
+    state = folder / "checkpoint"
+    found = state.is_file() and _LATEST_CHECKPOINT.search(decode_text(state.read_bytes()))
+    meta = folder / f"{found[1]}.meta" if found else None
+    return meta if meta and os.path.isfile(meta) else None

@@ -1,0 +1,137 @@
+"""A SavedModel's folder: its proto, its variables, its assets and whatever else is there."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from tfg_ir.errors import FormatError
+from tfg_ir.formats.files import atomic_file, inside, real_path
+from tfg_ir.formats.package import Format, Package
+from tfg_ir.schemas import message
+from tfg_ir.schemas.fields import Buffer
+
+PROTO_NAMES = ("saved_model.pb", "saved_model.pbtxt")
+FINGERPRINT = "fingerprint.pb"
+_OWN_ENTRIES = (
+    *PROTO_NAMES,
+    FINGERPRINT,
+    *("assets", "assets.extra", "debug", "keras_metadata.pb", "tfhub_module.pb", "variables"),
+)
+_CHECKPOINT_PART = re.compile(r"\.index|\.data-\d+-of-\d+")
+
+
+def find_proto(folder: Path) -> Path | None:
+    """As TensorFlow does, this prefers the binary one."""
+    present = {name.lower(): name for name in sorted(os.listdir(folder))}
+    return next((folder / present[name] for name in PROTO_NAMES if name in present), None)
+
+
+def list_side_files(folder: Path) -> list[str]:
+    """Links are followed only as far as they stay inside; saving refuses the others."""
+    names: list[str] = []
+    root = real_path(folder)
+    pending = [("", (root,))]
+    while pending:
+        prefix, above = pending.pop()
+        for entry in (folder / prefix).iterdir():
+            name = prefix + entry.name
+            if name.lower() in PROTO_NAMES or re.fullmatch(r"\.tfg-\w+\.tmp", entry.name):
+                continue
+            if not entry.is_dir():
+                names.append(name)
+            elif (real := real_path(entry)) not in above:
+                names.append(f"{name}/")
+                # One link on a path is enough, and more could multiply the listing without end.
+                is_second_link = entry.is_symlink() and above[-1] != root / prefix
+                if real.is_relative_to(root) and not is_second_link and os.access(real, os.R_OK):
+                    pending.append((f"{name}/", (*above, real)))
+    return sorted(names)
+
+
+def is_unchanged(package: Package, chunks: Sequence[Buffer]) -> bool:
+    """Whether the chunks are the `SavedModel` message that was read, up to the order of maps."""
+    if sum(map(len, chunks)) != len(package.source):
+        return False
+    new, old = b"".join(chunks), bytes(package.source)
+    return new == old or _canonical(new) == _canonical(old)
+
+
+def _canonical(data: bytes) -> bytes:
+    return bytes(message("SavedModel").FromString(data).SerializeToString(deterministic=True))
+
+
+def write_folder(
+    package: Package, path: Path, format: Format, chunks: Sequence[Buffer], is_changed: bool
+) -> None:
+    """Write the proto, given as `chunks`, and the side files, whole or not at all."""
+    import shutil
+
+    from tfg_ir.formats.folders import atomic_folder
+
+    _check_replaceable(path)
+    proto_name = PROTO_NAMES[format.is_prototext]
+    if _holds_the_rest(path, package, proto_name):
+        with atomic_file(path / proto_name) as stream:
+            stream.writelines(chunks)
+            stream.flush()
+            if is_changed:
+                (path / FINGERPRINT).unlink(missing_ok=True)
+        return
+    sources = _side_file_sources(package)
+    if is_changed:
+        sources.pop(FINGERPRINT, None)
+    with atomic_folder(path, obsolete=_OWN_ENTRIES, last=proto_name) as staged:
+        for name, source in sources.items():
+            target = inside(staged, name)
+            if name.endswith("/"):
+                target.mkdir(parents=True, exist_ok=True)
+            else:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(source, target)
+        with open(staged / proto_name, "wb") as stream:
+            stream.writelines(chunks)
+
+
+def _check_replaceable(path: Path) -> None:
+    if not path.exists():
+        return
+    if not path.is_dir():
+        raise FormatError("is a file, but a SavedModel is a folder", file=str(path))
+    names = os.listdir(path)
+    if any(not name.startswith(".tfg-") for name in names) and not find_proto(path):
+        raise FormatError(
+            "this folder is neither empty nor a SavedModel, so it was not replaced; "
+            "name a new folder",
+            file=str(path),
+        )
+
+
+def _holds_the_rest(path: Path, package: Package, proto_name: str) -> bool:
+    """Whether the model is saved over itself, so that only its proto needs writing."""
+    return (
+        package.folder is not None
+        and real_path(path) == real_path(package.folder)
+        and [name for name in PROTO_NAMES if (path / name).exists()] == [proto_name]
+        and not (path / proto_name).is_symlink()
+        and {*list_side_files(path), FINGERPRINT} == {*package.side_files, FINGERPRINT}
+    )
+
+
+def _side_file_sources(package: Package) -> dict[str, Path]:
+    """Where each side file comes from. A `.meta` file brings the checkpoint beside it."""
+    sources = {name: package.side_file(name) for name in package.side_files}
+    if FINGERPRINT in sources and not sources[FINGERPRINT].exists():
+        del sources[FINGERPRINT]  # an earlier save in place has dropped it
+    prefix = package.checkpoint
+    if package.folder is None and prefix is not None:
+        for name in sorted(os.listdir(prefix.parent)):
+            ending = name.removeprefix(prefix.name)
+            if name != ending and _CHECKPOINT_PART.fullmatch(ending):
+                sources[f"variables/variables{ending}"] = inside(prefix.parent, name)
+    for name, source in sources.items():
+        if source.exists() and not (source.is_file() or source.is_dir()):
+            raise FormatError(f"{name!r} is not a regular file", file=package.name)
+    return sources

@@ -1,0 +1,1 @@
+"""Whole models: loading, saving, and the facade that users hold."""

@@ -1,0 +1,145 @@
+"""The facade: a whole model, and what can be done with it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tfg_ir.dialect.graphs import Function, Graph, Module
+from tfg_ir.errors import EditError, FormatError
+from tfg_ir.formats.detect import output_format
+from tfg_ir.formats.files import PathLike
+from tfg_ir.formats.package import Format, MetaGraph, Package
+from tfg_ir.formats.signatures import Signature
+from tfg_ir.model.loading import read_op_list, read_package
+from tfg_ir.schemas import Message
+
+if TYPE_CHECKING:
+    from tfg_ir.dialect.diagnostics import Diagnostic
+
+_TENSORFLOW_MODULES = {
+    Format.GRAPHDEF: "tensorflow.core.framework.graph_pb2",
+    Format.METAGRAPH: "tensorflow.core.protobuf.meta_graph_pb2",
+    Format.SAVED_MODEL: "tensorflow.core.protobuf.saved_model_pb2",
+}
+
+
+def load(
+    source: PathLike | bytes | Message,
+    *,
+    tags: str | Iterable[str] | None = None,
+    op_list: PathLike | Message | None = None,
+) -> Model:
+    """Read a model, exactly as it is, in whatever format it has.
+
+    `source` is a path, a file's bytes, or TensorFlow's `GraphDef`, `MetaGraphDef` or `SavedModel`.
+    With `tags`, only that metagraph is kept. `op_list` is an `OpList` that defines custom ops.
+    """
+    model = Model(read_package(source, [] if op_list is None else read_op_list(op_list)))
+    return model if tags is None else model.select(tags)
+
+
+class Model:
+    """Graphs, with their signatures, variables and side files.
+
+    `load` reads one; `Model()` is empty, and `Model(graph)` holds a graph that was built in Python.
+    Of several metagraphs, `graph`, `module`, `functions` and `signatures` show the one tagged
+    `serve`; `select` gives the others.
+    """
+
+    def __init__(self, contents: Graph | Module | Package | None = None) -> None:
+        if not isinstance(contents, Package):
+            contents = Package([MetaGraph(_as_module(Graph() if contents is None else contents))])
+        self.package = contents
+
+    @property
+    def format(self) -> Format:
+        """The format that it was read from."""
+        return self.package.format
+
+    @property
+    def module(self) -> Module:
+        return self.package.metagraph().module
+
+    @property
+    def graph(self) -> Graph:
+        return self.package.metagraph().graph
+
+    @property
+    def functions(self) -> Mapping[str, Function]:
+        return {function.name: function for function in self.module.functions}
+
+    @property
+    def signatures(self) -> Mapping[str, Signature]:
+        return self.package.metagraph().signatures
+
+    @property
+    def tag_sets(self) -> list[tuple[str, ...]]:
+        return [metagraph.tags for metagraph in self.package.metagraphs]
+
+    def select(self, tags: str | Iterable[str]) -> Model:
+        """A model of only the metagraph with these tags. Edits to its graph show in both."""
+        return Model(self.package.with_metagraphs([self.package.metagraph(tags)]))
+
+    def copy(self) -> Model:
+        """A model that can be changed without changing this one. Weights are shared."""
+        return Model(self.package.copy())
+
+    def verify(self) -> list[Diagnostic]:
+        """Every fault of the model; none if it is sound."""
+        from tfg_ir.reports.faults import model_faults
+
+        return model_faults(self.package)
+
+    def info(self) -> dict[str, Any]:
+        """What `tfg info --json` prints."""
+        from tfg_ir.reports.info import model_info
+
+        return model_info(self.package)
+
+    def save(self, path: PathLike, format: str | None = None) -> list[str]:
+        """Write it, whole or not at all. Returns notes on what the format could not hold.
+
+        By default the suffix gives the format: `.pb`, `.pbtxt`, `.meta`, `.mlir`, or none for a
+        SavedModel folder.
+        """
+        from tfg_ir.model.saving import save_package
+
+        return save_package(self.package, Path(path), output_format(path, format))
+
+    def to_bytes(self, format: str | None = None) -> bytes:
+        """The serialized model; by default, the binary message that it was read from."""
+        from tfg_ir.model.saving import package_bytes
+
+        return package_bytes(self.package, output_format("", format or self.format.binary))
+
+    def to_proto(self, format: str | None = None) -> Message:
+        """TensorFlow's own `GraphDef`, `MetaGraphDef` or `SavedModel`. Imports TensorFlow."""
+        from importlib import import_module
+
+        chosen = output_format("", format or self.format).binary
+        try:
+            protos = import_module(_TENSORFLOW_MODULES[chosen])
+        except ImportError:
+            raise FormatError("to_proto needs TensorFlow; to_bytes does not") from None
+        return getattr(protos, chosen.message_name).FromString(self.to_bytes(chosen))
+
+    def __repr__(self) -> str:
+        modules = [metagraph.module for metagraph in self.package.metagraphs]
+        nodes = sum(len(module.graph) for module in modules if module.graph)
+        functions = sum(len(module.functions) for module in modules)
+        name = "" if self.package.name is None else f" {self.package.name!r}"
+        return f"<Model{name}: {self.format.description}, {nodes:,} nodes, {functions:,} functions>"
+
+
+def _as_module(contents: Graph | Module) -> Module:
+    if isinstance(contents, Module):
+        return contents
+    if not isinstance(contents, Graph):
+        raise EditError(f"a Model holds a Graph or a Module; use load() for {contents!r:.60}")
+    module = contents.module
+    if module is None:
+        module = Module()
+        module.body.append(contents)
+    return module
