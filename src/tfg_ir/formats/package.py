@@ -59,6 +59,11 @@ class Package:
             raise NotFoundError(f"the model has no folder in which to find {name!r}")
         return inside(self.folder, name)
 
+    def asset(self, name: str) -> Path:
+        """The path of the file that an `AssetFileDef` names."""
+        self.side_file(name)  # refuses an absolute name, which the prefix would hide
+        return self.side_file(f"assets/{name}")
+
     def metagraph(self, tags: str | Iterable[str] | None = None) -> MetaGraph:
         """The one with exactly these tags; by default the only one, or else `serve`."""
         if tags is None and len(self.metagraphs) == 1:

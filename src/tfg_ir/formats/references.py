@@ -69,6 +69,16 @@ def references(meta: Message) -> Iterator[Reference]:
         yield Reference(name, Role.GUESSED, "a function alias")
 
 
+def asset_names(meta: Message) -> list[str]:
+    """The files that it expects in `assets/`. Older models list them in a collection."""
+    assets = list(meta.asset_file_def)
+    if "saved_model_assets" in meta.collection_def:
+        for packed in meta.collection_def["saved_model_assets"].any_list.value:
+            with suppress(DecodeError, UnicodeDecodeError):
+                assets.append(message("AssetFileDef").FromString(packed.value))
+    return list(dict.fromkeys(asset.filename for asset in assets))
+
+
 def _fields(proto: Message, names: str, role: Role, place: str) -> Iterator[Reference]:
     """The names in fields that hold a string or a list of them."""
     for field in names.split():

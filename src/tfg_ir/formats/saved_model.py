@@ -51,6 +51,16 @@ def list_side_files(folder: Path) -> list[str]:
     return sorted(names)
 
 
+def checkpoint_files(package: Package) -> dict[str, Path]:
+    """The index and the shards of the model's checkpoint, by what follows the prefix."""
+    prefix = package.checkpoint
+    if prefix is None:
+        return {}
+    names = [name for name in sorted(os.listdir(prefix.parent)) if name.startswith(prefix.name)]
+    endings = {name.removeprefix(prefix.name): prefix.parent / name for name in names}
+    return {end: path for end, path in endings.items() if _CHECKPOINT_PART.fullmatch(end)}
+
+
 def is_unchanged(package: Package, chunks: Sequence[Buffer]) -> bool:
     """Whether the chunks are the `SavedModel` message that was read, up to the order of maps."""
     if sum(map(len, chunks)) != len(package.source):
@@ -125,12 +135,9 @@ def _side_file_sources(package: Package) -> dict[str, Path]:
     sources = {name: package.side_file(name) for name in package.side_files}
     if FINGERPRINT in sources and not sources[FINGERPRINT].exists():
         del sources[FINGERPRINT]  # an earlier save in place has dropped it
-    prefix = package.checkpoint
-    if package.folder is None and prefix is not None:
-        for name in sorted(os.listdir(prefix.parent)):
-            ending = name.removeprefix(prefix.name)
-            if name != ending and _CHECKPOINT_PART.fullmatch(ending):
-                sources[f"variables/variables{ending}"] = inside(prefix.parent, name)
+    if package.folder is None:
+        for ending, path in checkpoint_files(package).items():
+            sources[f"variables/variables{ending}"] = inside(path.parent, path.name)
     for name, source in sources.items():
         if source.exists() and not (source.is_file() or source.is_dir()):
             raise FormatError(f"{name!r} is not a regular file", file=package.name)

@@ -17,6 +17,7 @@ from tfg_ir.schemas import Message
 
 if TYPE_CHECKING:
     from tfg_ir.dialect.diagnostics import Diagnostic
+    from tfg_ir.model.wrapping import Tensors
 
 _TENSORFLOW_MODULES = {
     Format.GRAPHDEF: "tensorflow.core.framework.graph_pb2",
@@ -85,6 +86,16 @@ class Model:
     def copy(self) -> Model:
         """A model that can be changed without changing this one. Weights are shared."""
         return Model(self.package.copy())
+
+    def with_signature(self, *, inputs: Tensors | None = None, outputs: Tensors) -> Model:
+        """A copy with the signature `serving_default`, ready to be saved as a SavedModel.
+
+        Tensors are given as `{key: name}` or as names. Any tensor may be an input; by default,
+        the inputs are the Placeholders that the outputs need.
+        """
+        from tfg_ir.model.wrapping import with_signature
+
+        return Model(with_signature(self.package, inputs, outputs))
 
     def verify(self) -> list[Diagnostic]:
         """Every fault of the model; none if it is sound."""

@@ -1,0 +1,67 @@
+"""`tfg convert`."""
+
+from __future__ import annotations
+
+import click
+
+from tfg_ir.cli import options
+from tfg_ir.cli.render import print_notes
+
+
+@click.command()
+@options.model_argument
+@options.output_option
+@options.format_option
+@options.list_option("--inputs", metavar="[KEY=]TENSOR,...", help="The inputs of a new signature.")
+@options.list_option("--outputs", metavar="[KEY=]TENSOR,...", help="Its outputs.")
+@options.tags_option
+@options.op_list_option
+def command(
+    path: str,
+    output: str,
+    format: str | None,
+    inputs: list[str],
+    outputs: list[str],
+    tags: str | None,
+    op_list: str | None,
+) -> None:
+    """Write a model in another format, changing nothing that the format can hold.
+
+    With --inputs and --outputs, wrap a graph for serving: the result has the tag `serve` and the
+    signature `serving_default`.
+
+    \b
+    Examples:
+      tfg convert model.pb -o model.mlir
+      tfg convert frozen.pb -o served/1 --inputs image=input:0 --outputs scores=Softmax:0
+    """
+    from tfg_ir.formats.detect import Format, output_format
+
+    chosen = output_format(output, format)
+    if inputs and not outputs:
+        raise click.UsageError("--inputs needs --outputs")
+    if outputs and chosen.binary is Format.GRAPHDEF:
+        raise click.UsageError(
+            "--inputs and --outputs make a signature, which only a SavedModel folder or a .meta "
+            "file can hold"
+        )
+    model = options.load_model(path, tags=tags, op_list=op_list)
+    if outputs:
+        told = len(model.package.notes)
+        model = model.with_signature(inputs=_keyed(inputs) or None, outputs=_keyed(outputs))
+        print_notes(model.package.notes[told:])
+    options.save_model(model, output, format)
+
+
+def _keyed(items: list[str]) -> dict[str, str]:
+    """Without `KEY=`, the key is made from the tensor's name."""
+    from tfg_ir.model.wrapping import default_key
+
+    tensors: dict[str, str] = {}
+    for item in items:
+        key, _, tensor = item.rpartition("=")
+        key = key or default_key(tensor)
+        if key in tensors:
+            raise click.UsageError(f"the key {key!r} is given twice")
+        tensors[key] = tensor
+    return tensors

@@ -1,0 +1,89 @@
+"""`tfg info`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from tfg_ir.cli import options
+from tfg_ir.cli.render import counted, echo, format_bytes, format_shape, print_json, print_table
+from tfg_ir.formats.detect import Format
+
+_LIKELY_SHOWN = 20
+
+
+@click.command()
+@options.model_argument
+@options.tags_option
+@options.op_list_option
+@options.json_option
+def command(path: str, tags: str | None, op_list: str | None, as_json: bool) -> None:
+    """Show what a model is and how to call it.
+
+    Lists its signatures or, if it has none, its likely inputs and outputs, with the dtypes and
+    shapes that the file records; then its ops, and the sizes of its weights.
+
+    \b
+    Example:
+      tfg info saved_model/
+    """
+    info = options.load_model(path, tags=tags, op_list=op_list).info()
+    if as_json:
+        print_json(info)
+        return
+    format = Format(info["format"])
+    echo(f"{path}: {format.description}", bold=True)
+    if info["variable_bytes"]:
+        print_table([("variables", format_bytes(info["variable_bytes"]))], indent=2)
+    for metagraph in info["metagraphs"]:
+        if format.binary is not Format.GRAPHDEF:
+            _heading(f"metagraph, tags: {', '.join(metagraph['tags']) or '(none)'}")
+        _print_facts(metagraph)
+        _print_ends(metagraph)
+        _heading("ops")
+        counts = metagraph["ops"].items()
+        print_table(((f"{count:,}", op) for op, count in counts), indent=2, align=">")
+
+
+def _heading(text: str) -> None:
+    echo()
+    echo(text, bold=True)
+
+
+def _print_facts(metagraph: dict[str, Any]) -> None:
+    release, functions = metagraph["tensorflow_version"], metagraph["functions"]
+    rows = [
+        ("producer", f"{metagraph['producer']}" + (f" (TensorFlow {release})" if release else "")),
+        ("nodes", f"{metagraph['nodes']:,}"),
+    ]
+    if functions:
+        rows.append(
+            ("functions", f"{functions:,}, with {counted(metagraph['function_nodes'], 'node')}")
+        )
+    rows.append(("constants", format_bytes(metagraph["constant_bytes"])))
+    if metagraph["custom_ops"]:
+        rows.append(("custom ops", ", ".join(metagraph["custom_ops"])))
+    print_table(rows, indent=2)
+
+
+def _print_ends(metagraph: dict[str, Any]) -> None:
+    for key, signature in metagraph["signatures"].items():
+        _heading(f"signature {key}")
+        rows = [
+            (side, name, *_describe(tensor))
+            for side in ("input", "output")
+            for name, tensor in signature[f"{side}s"].items()
+        ]
+        print_table(rows, indent=2)
+    for side in ("inputs", "outputs"):
+        if tensors := metagraph[f"likely_{side}"]:
+            _heading(f"likely {side}")
+            print_table(map(_describe, tensors[:_LIKELY_SHOWN]), indent=2)
+            if len(tensors) > _LIKELY_SHOWN:
+                echo(f"  and {len(tensors) - _LIKELY_SHOWN:,} more, which --json lists")
+
+
+def _describe(tensor: dict[str, Any]) -> tuple[str, str, str]:
+    name = tensor["tensor"] or f"({', '.join(tensor.get('components', ()))})"
+    return name, tensor["dtype"] or "unknown dtype", format_shape(tensor["shape"])

@@ -1,0 +1,49 @@
+"""`tfg print`."""
+
+from __future__ import annotations
+
+import sys
+
+import click
+
+from tfg_ir.cli import options
+from tfg_ir.cli.render import wants_color
+
+
+@click.command()
+@options.model_argument
+@click.option("--function", metavar="NAME", help="Print only this function.")
+@click.option("--full", is_flag=True, help="Spell out large tensors, so that the text loads again.")
+@click.option("--generic", is_flag=True, help="Use MLIR's generic form for every op.")
+@options.tags_option
+@options.op_list_option
+def command(
+    path: str,
+    function: str | None,
+    full: bool,
+    generic: bool,
+    tags: str | None,
+    op_list: str | None,
+) -> None:
+    """Print a model's graph and functions as TFG text.
+
+    Large tensors are left out unless --full is given, and such text cannot be loaded.
+
+    \b
+    Example:
+      tfg print model.pb | less
+    """
+    from tfg_ir.errors import NotFoundError, suggest
+    from tfg_ir.text.printer import to_text, write_text
+
+    model = options.load_model(path, tags=tags, op_list=op_list)
+    root = model.module if function is None else model.module.function(function)
+    if root is None:
+        hint = suggest(function or "", model.functions)
+        raise NotFoundError(f"no function {function!r}{hint}", file=path)
+    if wants_color(sys.stdout):
+        from tfg_ir.cli.highlight import highlight
+
+        sys.stdout.write(highlight(to_text(root, generic=generic, elide=not full).rstrip()) + "\n")
+    else:
+        write_text(root, sys.stdout.buffer, generic=generic, elide=not full)

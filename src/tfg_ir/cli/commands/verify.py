@@ -1,0 +1,67 @@
+"""`tfg verify`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tfg_ir.cli import options
+from tfg_ir.cli.render import counted, echo, print_json
+
+if TYPE_CHECKING:
+    from tfg_ir.dialect.diagnostics import Diagnostic
+
+
+@click.command()
+@options.model_argument
+@options.tags_option
+@options.op_list_option
+@options.json_option
+def command(path: str, tags: str | None, op_list: str | None, as_json: bool) -> None:
+    """List every fault of a model, and exit with 1 if there is any.
+
+    Checks the dialect's rules, each node against its op's definition, inputs, names and cycles,
+    and that signatures, savers and collections name things that exist. Warnings are not faults.
+
+    \b
+    Example:
+      tfg verify model.pb
+    """
+    found = options.load_model(path, tags=tags, op_list=op_list).verify()
+    errors = sum(diagnostic.severity == "error" for diagnostic in found)
+    if as_json:
+        print_json({"valid": not errors, "faults": list(map(_as_data, found))})
+    else:
+        for diagnostic in found:
+            _print(diagnostic)
+        verdict = counted(errors, "fault") if errors else "no faults"
+        echo(f"{path}: {verdict}", fg="red" if errors else "green")
+    if errors:
+        raise click.exceptions.Exit(1)
+
+
+def _function_of(diagnostic: Diagnostic) -> str | None:
+    around = diagnostic.op.ancestors() if diagnostic.op else ()
+    return next((op.name for op in around if op.is_a("func")), None)
+
+
+def _print(diagnostic: Diagnostic) -> None:
+    function = _function_of(diagnostic)
+    echo(f"{diagnostic}" + (f" (in function {function!r})" if function else ""))
+    for line in diagnostic.excerpt.split("\n") if diagnostic.excerpt else ():
+        echo(line.replace("\t", " "))
+    for note in diagnostic.notes:
+        echo(f"  {note}")
+
+
+def _as_data(diagnostic: Diagnostic) -> dict[str, Any]:
+    _, line, column = diagnostic.position or (None, None, None)
+    return {
+        "severity": diagnostic.severity,
+        "message": diagnostic.message,
+        "node": diagnostic.node,
+        "function": _function_of(diagnostic),
+        "line": line,
+        "column": column,
+    }

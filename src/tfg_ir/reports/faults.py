@@ -1,0 +1,70 @@
+"""All that is wrong with a model: in its graphs, and in what names them from outside."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tfg_ir.analysis.validity import faults
+from tfg_ir.dialect.diagnostics import Diagnostic
+from tfg_ir.dialect.graphs import Graph, Module, declared_name, split_tensor_name
+from tfg_ir.dialect.kinds import MISSING
+from tfg_ir.errors import FormatError
+from tfg_ir.formats.package import MetaGraph, Package
+from tfg_ir.formats.references import Reference, Role, asset_names
+
+
+def model_faults(package: Package) -> list[Diagnostic]:
+    found = []
+    for metagraph in package.metagraphs:
+        own = [*faults(metagraph.module), *reference_faults(metagraph)]
+        own += _asset_faults(package, metagraph)
+        if len(package.metagraphs) > 1:
+            where = f"in metagraph {','.join(metagraph.tags)!r}"
+            own = [fault._replace(message=f"{fault.message} ({where})") for fault in own]
+        found += own
+    return found
+
+
+def reference_faults(metagraph: MetaGraph) -> list[Diagnostic]:
+    """Signatures, savers, collections and objects that name what the graph lacks."""
+    messages = {
+        f"{reference.place} names {problem}": None
+        for reference in metagraph.references()
+        if (problem := _problem(reference, metagraph.module))
+    }
+    return [Diagnostic("error", message) for message in messages]
+
+
+def _problem(reference: Reference, module: Module) -> str | None:
+    name = reference.name
+    if reference.role is Role.GUESSED:
+        return None
+    if reference.role is Role.CALLED:
+        return None if module.function(name) else f"the function {name!r}, which is missing"
+    if reference.role is not Role.CAPTURED:
+        return _tensor_problem(reference, module.graph, "the graph")
+    function = module.function(reference.function)
+    if function is None or reference.node in map(declared_name, function.argument_attributes):
+        return None
+    return _tensor_problem(reference, function, f"the function {function.name!r}")
+
+
+def _tensor_problem(reference: Reference, graph: Graph | None, owner: str) -> str | None:
+    name, node = reference.name, reference.node
+    op = graph.body.names.get(node) if graph else None
+    if op is None or op.kind is MISSING:
+        return f"{name!r}, which is missing from {owner}"
+    # Of an op with no definition, only the outputs that are read are known.
+    is_tensor = name.removeprefix("^") != node
+    if is_tensor and op.kind.definition and split_tensor_name(name)[1] >= len(op.outputs):
+        return f"{name!r}, but {node!r} has {len(op.outputs)} outputs"
+    return None
+
+
+def _asset_faults(package: Package, metagraph: MetaGraph) -> Iterator[Diagnostic]:
+    for name in asset_names(metagraph.proto) if package.folder else ():
+        try:
+            if not package.asset(name).exists():
+                yield Diagnostic("warning", f"the asset {name!r} is missing from assets/")
+        except FormatError as error:
+            yield Diagnostic("error", f"asset {name!r}: {error.message}")
