@@ -52,7 +52,7 @@ def _frames(cause: BaseException) -> list[tuple[FrameType, int]]:
     frames = list(traceback.walk_tb(cause.__traceback__))[1:]
     files = [frame.f_code.co_filename for frame, _ in frames]
     theirs = next((file for file in files if not file.startswith((_PACKAGE, "<"))), None)
-    return sorted(reversed(frames), key=lambda entry: entry[0].f_code.co_filename != theirs)
+    return sorted(frames[::-1], key=lambda entry: entry[0].f_code.co_filename != theirs)
 
 
 def _node_at_hand(cause: BaseException) -> Operation | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tfg_ir.ir.operations import Operation
@@ -33,22 +33,17 @@ class IRDumps:
 
 
 class Timing:
-    """Wall time for each pass, and for any other stage that is measured."""
+    """Wall time for each pass. The rest is parsing, verifying and printing."""
 
     def __init__(self) -> None:
         self._start = time.perf_counter()
         self._seconds: dict[str, float] = defaultdict(float)
 
-    def __call__(self, declared: Pass, target: Operation) -> AbstractContextManager[None]:
-        return self.measure(declared.name)
-
     @contextmanager
-    def measure(self, stage: str) -> Iterator[None]:
+    def __call__(self, declared: Pass, target: Operation) -> Iterator[None]:
         start = time.perf_counter()
-        try:
-            yield
-        finally:
-            self._seconds[stage] += time.perf_counter() - start
+        yield
+        self._seconds[declared.name] += time.perf_counter() - start
 
     def report(self) -> str:
         total = max(time.perf_counter() - self._start, 1e-9)

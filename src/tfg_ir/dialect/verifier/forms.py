@@ -16,6 +16,7 @@ from tfg_ir.ir.attributes import (
     IntAttr,
     PlaceholderAttr,
     RegionAttr,
+    ShapeAttr,
     StringAttr,
     TypeAttr,
     VersionAttr,
@@ -74,6 +75,13 @@ def _one(cls: type[Attribute], description: str) -> AttributeRule:
     return AttributeRule(description, lambda found: isinstance(found, cls))
 
 
+def _if_array(rule: AttributeRule) -> AttributeRule:
+    """Upstream overlooks an optional list of functional control flow that is not a list at all."""
+    return rule._replace(
+        accepts=lambda found: not isinstance(found, ArrayAttr) or rule.accepts(found)
+    )
+
+
 def _array(cls: type[Attribute], description: str) -> AttributeRule:
     return AttributeRule(
         description,
@@ -103,6 +111,9 @@ _DICTIONARY = _one(DictAttr, "dictionary of named attribute values")
 _DICTIONARIES = _array(DictAttr, "an array of dictionaries")
 _PRESERVED = _one(RegionAttr, "Region attributes, argument and result attributes.")
 _ITERATIONS = {"parallel_iterations": _integer(INT64, 64)}
+_DTYPES = _if_array(_array(TypeAttr, "type array attribute"))
+_SHAPES = {"output_shapes": _if_array(_array(ShapeAttr, "an array of shapes"))}
+_BRANCH_LISTS = {"Tin": _DTYPES, "Tout": _DTYPES, **_SHAPES}
 _SIGNATURE = AttributeRule(
     "type attribute of function type",
     lambda found: isinstance(found, TypeAttr) and isinstance(found.value, FunctionType),
@@ -120,14 +131,23 @@ _CONTROL_FLOW = {
         (_or_opaque(_CONDITION),),
         _ARGUMENTS,
         required={"else_branch": _FUNCTION, "then_branch": _FUNCTION},
+        optional=_BRANCH_LISTS,
     ),
     "Case": Form(
         (_or_opaque(_INDEX),),
         _ARGUMENTS,
         required={"branches": _array(FuncAttr, "an array of functions")},
+        optional=_BRANCH_LISTS,
     ),
-    "While": Form((), _ARGUMENTS, required={"body": _FUNCTION, "cond": _FUNCTION, **_ITERATIONS}),
-    "For": Form((_or_opaque(_INDEX),) * 3, _ARGUMENTS, required={"body": _FUNCTION}),
+    "While": Form(
+        (),
+        _ARGUMENTS,
+        required={"body": _FUNCTION, "cond": _FUNCTION, **_ITERATIONS},
+        optional={"T": _DTYPES, **_SHAPES},
+    ),
+    "For": Form(
+        (_or_opaque(_INDEX),) * 3, _ARGUMENTS, required={"body": _FUNCTION}, optional={"T": _DTYPES}
+    ),
     "IfRegion": Form(
         (_CONDITION,),
         _TOKENS,

@@ -1,0 +1,11 @@
+from __future__ import annotations
+
+from tfg_ir.ir.operations import Operation
+from tfg_ir.passes.declaration import declare
+from tfg_ir.passes.default_attributes import edit_defaulted
+
+
+@declare("tfg-add-default-attrs", "any")
+def add_default_attrs(root: Operation) -> bool:
+    """Give each node the attributes that it leaves to their defaults."""
+    return edit_defaulted(root, lambda kind, found, default: default if found is None else found)

@@ -1,0 +1,17 @@
+"""Nodes that other nodes refer to by name, without an edge."""
+
+from __future__ import annotations
+
+from tfg_ir.ir.attributes import StringAttr, walk_attributes
+from tfg_ir.ir.operations import Operation
+
+
+def mentioned_names(root: Operation) -> set[str]:
+    """Every string in an attribute that could be a node's name, as those in `_class` are."""
+    dictionaries = {id(op.attributes): op.attributes for op in root.walk()}
+    return {
+        attribute.value.removeprefix("loc:@")
+        for dictionary in dictionaries.values()
+        for attribute in walk_attributes(dictionary)
+        if isinstance(attribute, StringAttr)
+    }
