@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tfg_ir.dialect.kinds import FULL_TYPE, FUNC
+from tfg_ir.dialect.kinds import FULL_TYPE
+from tfg_ir.dialect.queries import control_token_of, data_value_of
 from tfg_ir.errors import VerifyError
 from tfg_ir.ir.attributes import (
     EMPTY_DICT,
@@ -172,22 +173,16 @@ def holds_regions(block: Block) -> bool:
 
 
 def terminator(block: Block) -> Operation:
-    last = block.terminator
+    last, owner = block.terminator, block.parent
     if last is None:
-        raise VerifyError("a region has no terminator", node=block.parent and block.parent.name)
+        raise VerifyError("a region has no terminator", node=owner.name if owner else None)
     return last
-
-
-def data_arguments(block: Block) -> list[Argument]:
-    """Those of a region of control flow."""
-    return block.arguments[: len(block.arguments) // 2]
 
 
 def token_of(value: Value) -> Value:
     """The control token that is ready when the value is."""
     if isinstance(value, Argument):
-        arguments = value.owner.arguments
-        return arguments[value.index + (1 if _in_function(value) else len(arguments) // 2)]
+        return control_token_of(value)
     producer = value.op
     assert producer is not None
     if producer.control is None and producer.inputs:
@@ -198,14 +193,8 @@ def token_of(value: Value) -> Value:
 def data_of(token: Value) -> Value | None:
     """The argument that a token goes with, or the first output of its node."""
     if isinstance(token, Argument):
-        arguments = token.owner.arguments
-        return arguments[token.index - (1 if _in_function(token) else len(arguments) // 2)]
+        return data_value_of(token)
     return token.op.outputs[0] if token.op is not None and token.op.outputs else None
-
-
-def _in_function(argument: Argument) -> bool:
-    owner = argument.owner.parent
-    return owner is not None and owner.kind is FUNC
 
 
 def substitute(ops: Iterable[Operation], mapping: dict[Value, Value]) -> None:
@@ -234,7 +223,7 @@ def reindex_preserved(op: Operation, kept: Sequence[int], added: int = 0) -> Non
 
 
 def reindex_node_attributes(op: Operation, kept: Sequence[int], added: int = 0) -> None:
-    """Likewise for TensorFlow's attributes that go by position. Call it before the outputs change."""
+    """Likewise for TensorFlow's positional attributes. Call it before the outputs change."""
     count = len(op.outputs)
     changes: dict[str, Attribute | None] = {"_read_only_resource_inputs": None}
     for key in ("output_shapes", "_output_shapes"):

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from tfg_ir.dialect.graphs import Function, Module, declared_name, return_op
 from tfg_ir.dialect.kinds import CONDITION
+from tfg_ir.dialect.queries import data_arguments
 from tfg_ir.ir.attributes import EMPTY_DICT, ArrayAttr, DictAttr, StringAttr, TypeAttr
 from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.operations import Operation
@@ -18,7 +19,6 @@ from tfg_ir.passes.control_flow import (
     INLINED,
     REGION_FORMS,
     Origin,
-    data_arguments,
     data_of,
     reindex_preserved,
     substitute,

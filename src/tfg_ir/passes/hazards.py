@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from functools import cached_property
 
 from tfg_ir.analysis.effects import DATAFLOW_OPS, PLACEHOLDER_OPS, Effects
@@ -11,6 +10,7 @@ from tfg_ir.ir.attributes import ArrayAttr, StringAttr
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.values import Value
 from tfg_ir.passes.context import PassContext
+from tfg_ir.passes.mentions import mentioned_names
 
 _IN_PLACE_OPS = ("InplaceAdd", "InplaceSub", "InplaceUpdate", "_ParallelConcatUpdate")
 _COMPILATION_MARKS = ("_xla_compile_id", "_tpu_replicate", "_XlaMustCompile")
@@ -25,8 +25,8 @@ class Hazards:
         self._effects = Effects(graph.module)
 
     @cached_property
-    def _colocated(self) -> set[str]:
-        return {name for op in self._graph.walk() for name in colocation_targets(op)}
+    def _mentioned(self) -> set[str]:
+        return mentioned_names(self._graph) - {""}
 
     @cached_property
     def _overwritten(self) -> set[Operation]:
@@ -52,8 +52,8 @@ class Hazards:
         )
 
     def is_named(self, op: Operation) -> bool:
-        """Whether the outside, or another node's colocation, refers to it by name."""
-        return self._context.is_protected(op) or op.name in self._colocated
+        """Whether the outside, or an attribute such as `_class`, refers to it by name."""
+        return self._context.is_protected(op) or op.name in self._mentioned
 
 
 def colocation_targets(op: Operation) -> list[str]:
@@ -65,9 +65,11 @@ def colocation_targets(op: Operation) -> list[str]:
     ]
 
 
-def is_marked_for_compilation(op: Operation, prefixes: Iterable[str] = ("", "tf.")) -> bool:
+def is_compiled(op: Operation) -> bool:
     """Whether XLA is to compile the node or the function. A function's attributes begin `tf.`."""
-    marks = (op.attributes.get(prefix + key) for prefix in prefixes for key in _COMPILATION_MARKS)
+    marks = (
+        op.attributes.get(prefix + key) for prefix in ("", "tf.") for key in _COMPILATION_MARKS
+    )
     return any(mark is not None and mark.plain() not in (False, "") for mark in marks)
 
 

@@ -11,8 +11,8 @@ from tfg_ir.ir.operations import Operation, erase_all
 from tfg_ir.ir.traversal import topological_order
 from tfg_ir.ir.values import Value
 from tfg_ir.passes.context import PassContext
-from tfg_ir.passes.dead_ops import is_effect_free, is_trivially_dead
 from tfg_ir.passes.hazards import Hazards
+from tfg_ir.passes.trivially_dead import is_effect_free, is_trivially_dead
 
 
 def merge_equal_nodes(root: Operation, context: PassContext, *, by_name: bool) -> bool:

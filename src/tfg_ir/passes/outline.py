@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from tfg_ir.dialect.graphs import Function, Module, declared_name, named
+from tfg_ir.dialect.queries import data_arguments
 from tfg_ir.dialect.symbols import referenced_functions
 from tfg_ir.errors import PassError
 from tfg_ir.ir.attributes import (
@@ -72,10 +73,10 @@ def _callees_first(module: Module, waiting: dict[Operation, list[Operation]]) ->
 
 def _check_conditions(op: Operation) -> None:
     block = op.regions[0].block
-    if extraction.is_condition(block):
-        if list(flow.terminator(block).inputs[1:]) != flow.data_arguments(block):
-            message = "a loop's condition must pass its arguments on unchanged to become a function"
-            raise PassError(message, node=op.name)
+    forwarded = list(flow.terminator(block).inputs[1:])
+    if extraction.is_condition(block) and forwarded != data_arguments(block):
+        message = "a loop's condition must pass its arguments on unchanged to become a function"
+        raise PassError(message, node=op.name)
 
 
 def _reuse(op: Operation, origins: list[flow.Origin], module: Module) -> bool:
@@ -111,10 +112,10 @@ def _check_references(op: Operation, captured: Sequence[Value]) -> None:
     references = {value for value in captured if value.dtype and value.dtype.is_ref}
     for user in list(op.walk())[1:] if references else ():
         definition = user.kind.definition
-        if definition and any(argument.is_ref for argument in definition.inputs):
-            if not references.isdisjoint(user.inputs):
-                message = "a function cannot be given the reference variable that this node needs"
-                raise PassError(message, node=user.name)
+        needs_one = definition and any(argument.is_ref for argument in definition.inputs)
+        if needs_one and not references.isdisjoint(user.inputs):
+            message = "a function cannot be given the reference variable that this node needs"
+            raise PassError(message, node=user.name)
 
 
 def _wait_outside(op: Operation, tokens: Sequence[Value], captured: Sequence[Value]) -> None:
@@ -157,7 +158,7 @@ def _extract(
         TensorType(_dtype(value if value.dtype else fallback, op), value.shape)
         for value, fallback in zip(returned_by(block), declared or returned_by(block))
     ]
-    for argument, value in zip(flow.data_arguments(block), passed):
+    for argument, value in zip(data_arguments(block), passed):
         argument.type = TensorType(
             _dtype(argument if argument.dtype else value, op), argument.shape
         )

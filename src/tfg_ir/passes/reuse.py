@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 from tfg_ir.dialect.graphs import Function
 from tfg_ir.dialect.kinds import CONDITION
+from tfg_ir.dialect.queries import data_arguments
 from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.values import Value
-from tfg_ir.passes.control_flow import data_arguments, terminator, token_of
+from tfg_ir.passes.control_flow import terminator, token_of
 
 
 def returned_by(block: Block) -> list[Value]:
@@ -88,15 +89,17 @@ def arguments_for(blocks: list[Block], functions: list[Function]) -> list[Value]
         if pairs is None or (own and len(own) != len(function.arguments)):
             return None
         known: dict[Value, Value] = {}
-        for argument, value in zip(function.arguments, own):
-            known[argument], known[token_of(argument)] = value, token_of(value)
+        for argument, variable in zip(function.arguments, own):
+            known[argument], known[token_of(argument)] = variable, token_of(variable)
         for value, other in pairs:
             if not _agree(value, other) or known.setdefault(other, value) is not value:
                 return None
         for argument in () if own else function.body.arguments:
-            if (found := known.get(argument)) is not None:
-                if found.block is block or given.setdefault(argument.index, found) is not found:
-                    return None
+            found = known.get(argument)
+            if found is None:
+                continue
+            if found.block is block or given.setdefault(argument.index, found) is not found:
+                return None
     if any(block.arguments for block in blocks):
         return []
     values = []

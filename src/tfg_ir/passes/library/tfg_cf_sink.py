@@ -10,7 +10,7 @@ from tfg_ir.ir.operations import Operation
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.control_flow import REGION_FORMS, region_ops_inside_out
 from tfg_ir.passes.declaration import graph_pass
-from tfg_ir.passes.hazards import Hazards, can_be_passed, is_marked_for_compilation
+from tfg_ir.passes.hazards import Hazards, can_be_passed, is_compiled
 
 _TPU_OPS = (
     *("TPUReplicateMetadata", "TPUReplicatedInput", "TPUReplicatedOutput"),
@@ -62,7 +62,7 @@ def _fits(op: Operation, target: Operation) -> bool:
         and (op.device, op.assigned_device) == (target.device, target.assigned_device)
         and all(key in _HARMLESS_ATTRIBUTES for key in op.attributes if key.startswith("_"))
         and all(map(can_be_passed, [*op.inputs, *op.outputs]))
-        and not is_marked_for_compilation(target)
+        and not is_compiled(target)
     )
 
 

@@ -3,6 +3,7 @@ from __future__ import annotations
 from tfg_ir.dialect.builder import Builder
 from tfg_ir.dialect.graphs import Module
 from tfg_ir.dialect.kinds import CONDITION
+from tfg_ir.dialect.queries import data_arguments
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.values import Value
 from tfg_ir.passes import control_flow as flow
@@ -34,7 +35,7 @@ def eliminate_passthrough_iter_args(module: Module, context: PassContext) -> boo
 
 def _unchanged_variables(loop: Operation) -> list[int]:
     body = loop.regions[-1].block
-    variables = flow.data_arguments(body)[flow.REGION_FORMS[loop.kind].counters :]
+    variables = data_arguments(body)[flow.REGION_FORMS[loop.kind].counters :]
     pairs = enumerate(zip(variables, flow.terminator(body).inputs))
     return [index for index, (argument, yielded) in pairs if argument is yielded]
 

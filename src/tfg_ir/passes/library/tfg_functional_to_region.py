@@ -5,6 +5,7 @@ from functools import cached_property
 
 from tfg_ir.dialect.graphs import Function, Module, enclosing_graph
 from tfg_ir.dialect.kinds import CONDITION, YIELD
+from tfg_ir.dialect.queries import data_arguments, is_marked_for_compilation
 from tfg_ir.dialect.symbols import symbols_in
 from tfg_ir.ir.attributes import ArrayAttr, DictAttr, RegionAttr, StringAttr, TypeAttr
 from tfg_ir.ir.blocks import Block, Region
@@ -15,9 +16,9 @@ from tfg_ir.ir.values import Value
 from tfg_ir.ops.registry import op_kind
 from tfg_ir.passes import control_flow as flow
 from tfg_ir.passes.context import PassContext
-from tfg_ir.passes.dead_ops import erase_if_dead, is_registered
 from tfg_ir.passes.declaration import module_pass
-from tfg_ir.passes.hazards import can_be_passed, is_always_there, is_marked_for_compilation
+from tfg_ir.passes.hazards import can_be_passed, is_always_there, is_compiled
+from tfg_ir.passes.trivially_dead import erase_if_dead, is_registered
 
 MAX_REGION_DEPTH = 32
 """Control flow that would nest deeper than this keeps its functions."""
@@ -117,14 +118,14 @@ class _Converter:
             not (isinstance(graph, Function) and graph.is_generic)
             and all(map(can_be_passed, [*op.inputs, *op.outputs]))
             and all(can_be_passed(value) for f in functions for value in f.returned)
-            and not any(map(is_marked_for_compilation, functions))
+            and not any(map(is_compiled, functions))
             and not any("resource_arg_unique_ids_keys" in f.attributes for f in functions)
             and self._sharing_a_sequence.isdisjoint(functions)
         )
 
     @cached_property
     def _sharing_a_sequence(self) -> set[Function]:
-        """Functions whose callers may all draw from one seeded generator, which copies would not."""
+        """Functions whose callers may all draw from one seeded generator, unlike copies."""
         seeded = [f for f in self._module.functions if any(map(_is_seeded, f.walk()))]
         ops = self._module.walk() if seeded else ()
         mentions = Counter(name for op in ops for name in symbols_in(op.attributes))
@@ -142,7 +143,7 @@ class _Converter:
                 sources = passed if is_upstream else function.arguments
                 block = Block([value.type for value in sources] + [CONTROL] * len(sources))
             op.add_region(Region(block))
-            arguments = flow.data_arguments(block) if family.is_loop else passed
+            arguments = data_arguments(block) if family.is_loop else passed
             _copy_body(function, block, list(arguments), family is flow.WHILE and index == 0)
             for inner in block.ops() if op.name else ():
                 if inner.name:
@@ -177,17 +178,15 @@ def _has_one_user_at_most(value: Value) -> bool:
 
 
 def _is_seeded(op: Operation) -> bool:
-    return any(seed is not None and seed.plain() for seed in map(op.attributes.get, _SEEDS))
-
-
-_SEEDS = ("seed", "seed2")
+    seeds = map(op.attributes.get, ("seed", "seed2"))
+    return any(seed is not None and seed.plain() for seed in seeds)
 
 
 def _can_copy(function: Function) -> bool:
     return not (
         function.is_generic
         or "gradient" in function.attributes
-        or is_marked_for_compilation(function, prefixes=("",))
+        or is_marked_for_compilation(function)
     )
 
 

@@ -20,7 +20,7 @@ def toposort(root: Operation) -> bool:
     Under `tfg optimize` it sorts the main graph and every function.
     """
     with bulk_allocation():
-        return any([_sort(block) for region in root.regions for block in region.blocks])
+        return sum(_sort(block) for region in root.regions for block in region.blocks) > 0
 
 
 def _sort(block: Block) -> bool:

@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-from tfg_ir.dialect.graphs import enclosing_graph
-from tfg_ir.dialect.kinds import GET_RESULT, GRAPH
-from tfg_ir.dialect.memory_effects import is_stateful
+from tfg_ir.dialect.kinds import GET_RESULT
+from tfg_ir.dialect.memory_effects import has_memory_effects
 from tfg_ir.ir.operations import Operation
 from tfg_ir.passes.control_flow import FUNCTIONAL_FORMS, REGION_FORMS
 
 
 def is_effect_free(op: Operation) -> bool:
     """As upstream sees it: by the op's definition alone, and never in the main graph."""
-    if op.kind is GET_RESULT:
-        return True
-    if op.control is None or op.kind.dialect != "tfg" or is_stateful(op):
-        return False
-    graph = enclosing_graph(op)
-    return graph is None or graph.kind is not GRAPH
+    is_node = op.control is not None and op.kind.dialect == "tfg"
+    return op.kind is GET_RESULT or (is_node and not has_memory_effects(op))
 
 
 def is_registered(op: Operation) -> bool:
