@@ -1,0 +1,152 @@
+"""The `%names` of values, chosen as MLIR chooses them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from tfg_ir.dialect.graphs import Function, declared_name
+from tfg_ir.ir.blocks import Block, Region
+from tfg_ir.ir.kinds import OpKind
+from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.traversal import dependencies
+from tfg_ir.ir.types import CONTROL
+from tfg_ir.ir.values import Value
+from tfg_ir.text import syntax
+from tfg_ir.text.strings import to_bytes
+
+_FORBIDDEN = re.compile(rb"[^A-Za-z0-9$._\-]")
+
+
+def _as_value_name(text: str) -> str:
+    spelled = _FORBIDDEN.sub(lambda m: b"%X" % m[0][0], to_bytes(text.replace(" ", "_"))).decode()
+    return f"%_{spelled}" if text[:1].isascii() and text[:1].isdigit() else f"%{spelled}"
+
+
+class Names(dict[Value, str]):
+    """Each value as an operand spells it."""
+
+    def __init__(self, root: Operation, generic: bool) -> None:
+        self._generic = generic
+        self._taken: dict[str, None] = {}
+        self._stems: dict[OpKind, str] = {}
+        self._number = self._argument = self._suffix = 0
+        self._name_results([root])
+        self._name_outsiders(root)
+        self._name_regions(root.regions)
+
+    def __missing__(self, value: Value) -> str:
+        return "<<UNKNOWN SSA VALUE>>"
+
+    def definition(self, op: Operation) -> str:
+        """What stands before the operation's name: `%a:2, %ctl = `."""
+        groups: list[tuple[str, int]] = []
+        for value in op.results:
+            name, _, index = self[value].partition("#")
+            if index not in ("", "0"):
+                groups.pop()
+            groups.append((name, int(index or 0) + 1))
+        listed = ", ".join(name if count == 1 else f"{name}:{count}" for name, count in groups)
+        return listed and f"{listed} = "
+
+    def _unique(self, stem: str) -> str:
+        name, taken = stem, self._taken
+        while name in taken:
+            name = f"{stem}_{self._suffix}"
+            self._suffix += 1
+        taken[name] = None
+        return name
+
+    def _numbered(self) -> str:
+        self._number += 1
+        return f"%{self._number - 1}"
+
+    def _name_group(self, values: Sequence[Value], name: str) -> None:
+        if len(values) == 1:
+            self[values[0]] = name
+        else:
+            for index, value in enumerate(values):
+                self[value] = f"{name}#{index}"
+
+    def _stem(self, kind: OpKind) -> str:
+        """What an op's outputs are called, or nothing if they are numbered."""
+        family = syntax.family(kind)
+        if self._generic or kind.dialect != "tfg" or not kind.name or family.islower():
+            return ""
+        return "%outs" if family in syntax.FUNCTIONAL_FAMILIES else _as_value_name(kind.name)
+
+    def _name_results(self, ops: list[Operation]) -> None:
+        stems, unique = self._stems, self._unique
+        for op in ops:
+            stem = stems.get(op.kind)
+            if stem is None:
+                stem = stems[op.kind] = self._stem(op.kind)
+            outputs, control = op.outputs, op.control
+            if stem and control is not None:
+                if len(outputs) == 1:
+                    self[outputs[0]] = unique(stem)
+                elif outputs:
+                    self._name_group(outputs, unique(stem))
+                self[control] = unique("%ctl")
+            elif results := op.results:
+                is_named = stem and len(results) > 1
+                self._name_group(results, unique(stem) if is_named else self._numbered())
+
+    def _name_outsiders(self, root: Operation) -> None:
+        """Name what an op reads after the nodes that make it, not by numbering its whole graph."""
+        if root.block is None and not root.inputs and not root.controls:
+            return
+        for value in dependencies(root):
+            if value not in self:
+                producer = value.op
+                stem = producer.name or producer.kind.name if producer else f"arg{value.index}"
+                if producer and value.type is CONTROL:
+                    stem += ".ctl"
+                name = self._unique(_as_value_name(stem))
+                is_member = producer and value.type is not CONTROL and len(producer.outputs) > 1
+                self[value] = f"{name}#{value.index}" if is_member else name
+
+    def _name_regions(self, regions: Sequence[Region]) -> None:
+        """Siblings reuse names, except in the generic form, which numbers the last one first."""
+        for region in reversed(regions):
+            counters, size = (self._number, self._argument, self._suffix), len(self._taken)
+            inner: list[Region] = []
+            for block in region.blocks:
+                self._name_arguments(block, is_entry=block is region.blocks[0])
+                ops = block.ops()
+                self._name_results(ops)
+                inner += [nested for op in ops for nested in op.regions]
+            self._name_regions(inner)
+            for _ in range(len(self._taken) - size):
+                self._taken.popitem()
+            if not self._generic:
+                self._number, self._argument, self._suffix = counters
+
+    def _name_arguments(self, block: Block, is_entry: bool) -> None:
+        owner = block.parent
+        pairs: list[tuple[Value, Value]] = []
+        if is_entry and isinstance(owner, Function) and not self._generic and has_paired(block):
+            pairs = list(zip(block.arguments[::2], block.arguments[1::2]))
+            for (argument, token), attributes in zip(pairs, owner.argument_attributes):
+                if name := declared_name(attributes):
+                    self[argument] = self._unique(_as_value_name(name))
+                    self[token] = self._unique(_as_value_name(f"{name}.ctl"))
+        for argument in block.arguments:
+            if argument in self:
+                continue
+            self[argument] = self._unique(f"%arg{self._argument}") if is_entry else self._numbered()
+            self._argument += is_entry
+        # A signature declares each token by implication, so only this name for it reads back.
+        for argument, token in pairs:
+            while self[token] != (implied := f"{self[argument]}.ctl"):
+                if implied in self._taken:
+                    self[argument] = self._unique(self[argument])
+                else:
+                    self[token] = self._unique(implied)
+
+
+def has_paired(block: Block) -> bool:
+    """Whether each argument is followed by its control token, as in a function."""
+    return len(block.arguments) % 2 == 0 and all(
+        (argument.type is CONTROL) == index % 2 for index, argument in enumerate(block.arguments)
+    )

@@ -1,0 +1,148 @@
+"""An operation to text, byte for byte as upstream prints it wherever that reads back."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Callable
+from typing import Protocol
+
+from tfg_ir.dialect.kinds import MODULE
+from tfg_ir.ir.blocks import Block
+from tfg_ir.ir.kinds import OpKind
+from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.traversal import bulk_allocation
+from tfg_ir.ir.types import CONTROL
+from tfg_ir.text import syntax
+from tfg_ir.text.custom_printer import FORMS, format_keywords
+from tfg_ir.text.op_printer import OpPrinter, format_types
+from tfg_ir.text.strings import is_identifier, quote_name, to_str
+
+_BATCH = 4096
+_is_type_name = re.compile(r"[su]?i[0-9]+").fullmatch
+
+
+class Writable(Protocol):
+    def write(self, data: bytes, /) -> object: ...
+
+
+def to_text(
+    op: Operation, *, generic: bool = False, debug_info: bool = False, elide: bool = False
+) -> str:
+    """With `elide`, large tensors are left out, and the text cannot be parsed."""
+    buffer = io.BytesIO()
+    write_text(op, buffer, generic=generic, debug_info=debug_info, elide=elide)
+    return to_str(buffer.getvalue())
+
+
+def write_text(
+    op: Operation,
+    stream: Writable,
+    *,
+    generic: bool = False,
+    debug_info: bool = False,
+    elide: bool = False,
+) -> None:
+    """Stream the text as UTF-8. That of a module ends in a newline."""
+    with bulk_allocation():
+        _Printer(op, stream.write, generic, debug_info, elide).document(op)
+
+
+class _Printer(OpPrinter):
+    def __init__(
+        self,
+        root: Operation,
+        sink: Callable[[bytes], object],
+        generic: bool,
+        debug_info: bool,
+        elide: bool,
+    ) -> None:
+        super().__init__(root, sink, generic, debug_info, elide)
+        self._node_names: dict[str, dict[OpKind, str]] = {"": {}, "builtin": {}, "tfg": {}}
+
+    def document(self, op: Operation) -> None:
+        if self.locations:
+            self.write("".join(self.locations.definitions(early=True)))
+        self._operation(op)
+        if op.kind is MODULE or self.locations:
+            self.write("\n")
+        if self.locations:
+            self.write("".join(self.locations.definitions(early=False)))
+        self.flush()
+
+    def operations(self, block: Block) -> None:
+        ops, indent, write = block.ops(), self.indent, self.write
+        is_plain = not (self.generic or self.locations)
+        for start in range(0, len(ops), _BATCH):
+            batch = ops[start : start + _BATCH]
+            for op in batch:
+                if is_plain and (text := self._node(op)):
+                    write(f"{indent}{text}\n")
+                else:
+                    write(indent)
+                    self._operation(op)
+                    write("\n")
+            self.flush()
+
+    def _operation(self, op: Operation) -> None:
+        form = None if self.generic else FORMS.get(syntax.family(op.kind))
+        if not self.generic and (text := self._node(op)):
+            self.write(text)
+        elif form and form.fits(op):
+            self.write(self.names.definition(op) + self._op_name(op.kind))
+            form.write(self, op)
+        else:
+            self.write(self.names.definition(op))
+            self.generic_form(op)
+        if self.locations:
+            self.write(self.locations.reference(op.location))
+
+    def _op_name(self, kind: OpKind) -> str:
+        is_implied = kind.dialect == self.default_dialect and "." not in kind.name
+        return kind.name if is_implied else kind.full_name
+
+    def _node_name(self, kind: OpKind) -> str:
+        """The op's name in a node's syntax, or nothing if it cannot take that syntax."""
+        name = self._op_name(kind)
+        is_node = kind.dialect == "tfg" and syntax.family(kind) not in FORMS
+        return name if is_node and is_identifier(name) and not _is_type_name(name) else ""
+
+    def _node(self, op: Operation) -> str | None:
+        """The text of a TensorFlow node, unless it is something else, or malformed."""
+        known, names = self._node_names[self.default_dialect], self.names
+        text = known.get(op.kind)
+        if text is None:
+            text = known[op.kind] = self._node_name(op.kind)
+        control, inputs, outputs = op.control, op.inputs, op.outputs
+        if not text or control is None or op.regions:
+            return None
+
+        if len(inputs) == 1:
+            text, types = f"{text}({names[inputs[0]]})", inputs[0].type.text
+        elif inputs:
+            text, types = f"{text}({self.values(inputs)})", format_types(inputs)
+        else:
+            types = ""
+        if len(outputs) == 1:
+            text = f"{names[outputs[0]]}, {names[control]} = {text}"
+            types = f" : ({types}) -> ({outputs[0].type.text})"
+        else:
+            text = self.names.definition(op) + text
+            types = (
+                f" : ({types}) -> ({format_types(outputs)})" if outputs else types and f" : {types}"
+            )
+        if CONTROL.text in types:
+            return None
+
+        if op.controls:
+            if any(value.type is not CONTROL for value in op.controls):
+                return None
+            text = f"{text} [{self.values(op.controls)}]"
+        if op.device or op.assigned_device or not op.name:
+            keywords = format_keywords(op)
+        else:
+            keywords = f" name({quote_name(op.name)})"
+        attributes = op.attributes
+        if not attributes.entries:
+            return f"{text}{keywords}{types}"
+        return f"{text}{keywords} {attributes.printed or self.format(attributes)}{types}"

@@ -1,0 +1,74 @@
+"""The `%names` that are visible while parsing, and those that were used before being defined."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tfg_ir.ir.types import Type
+from tfg_ir.ir.values import Value
+from tfg_ir.text.scanner import Scanner
+
+
+class Reference(NamedTuple):
+    name: str
+    """`%x` for the first of a group, `%x#1` for the next."""
+    start: int
+
+
+class Scopes:
+    """One table serves all regions, since no region may shadow a name from above."""
+
+    def __init__(self, scanner: Scanner) -> None:
+        self._scanner = scanner
+        self.values: dict[str, Value] = {}
+        """In order of definition, so leaving a region drops the last ones."""
+        self.awaited: dict[str, tuple[Value, int]] = {}
+        """A stand-in for each value that is not yet defined, and where it was first used."""
+
+    def use(self, reference: Reference, type_: Type) -> Value:
+        name, start = reference
+        value = self.values.get(name)
+        if value is None:
+            if name.partition("#")[0] in self.values:
+                raise self._scanner.error("reference to invalid result number", start)
+            if name not in self.awaited:
+                self.awaited[name] = Value(type_), start
+            value = self.awaited[name][0]
+        if value.type is not type_:
+            message = f"use of value '{name}' expects different type than prior uses"
+            raise self._scanner.error(f"{message}: '{type_.text}' vs '{value.type.text}'", start)
+        return value
+
+    def define(self, reference: Reference, group: Sequence[Value]) -> None:
+        name, start = reference
+        if name in self.values:
+            raise self._scanner.error(f"redefinition of SSA value '{name}'", start)
+        for index, value in enumerate(group):
+            member = f"{name}#{index}" if index else name
+            self.values[member] = value
+            if member in self.awaited:
+                stand_in, _ = self.awaited.pop(member)
+                if stand_in.type is not value.type:
+                    raise self._scanner.error(
+                        f"definition of SSA value '{name}#{index}' has type '{value.type.text}', "
+                        f"but it was used with type '{stand_in.type.text}'",
+                        start,
+                    )
+                stand_in.replace_uses(value)
+
+    def leave(self, size: int) -> None:
+        """Forget all that was defined since the table had this size."""
+        for _ in range(len(self.values) - size):
+            self.values.popitem()
+
+    def require_defined(self, since: int) -> None:
+        """Nothing first used after that offset may be defined later."""
+        undefined = None
+        for name in reversed(self.awaited):
+            if self.awaited[name][1] < since:
+                break
+            undefined = name
+        if undefined is not None:
+            start = self.awaited[undefined][1]
+            raise self._scanner.error(f"use of undeclared SSA value name '{undefined}'", start)
