@@ -1,0 +1,76 @@
+"""Facts through calls, branches and loops, whether their bodies are functions or regions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import TypeAlias
+
+from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.types import INT32
+from tfg_ir.ops.shapes import Fact
+
+Body: TypeAlias = Callable[[Sequence[Fact]], Sequence[Fact]]
+"""From facts about the arguments to facts about the results."""
+
+MAX_LOOP_ROUNDS = 16
+"""How often the facts about a loop's variables are widened before they are given up."""
+
+
+def _joined(a: Sequence[Fact], b: Sequence[Fact]) -> list[Fact]:
+    if len(a) != len(b):
+        return [Fact(fact.dtype) for fact in a]
+    return list(map(Fact.join, a, b))
+
+
+def _invariant(initial: Sequence[Fact], step: Body) -> list[Fact]:
+    """Facts that hold at the start of every iteration. The last call of `step` is given them."""
+    state = list(initial)
+    for _ in range(MAX_LOOP_ROUNDS):
+        state, previous = _joined(state, step(state)), state
+        if state == previous:
+            return state
+    state = [Fact(fact.dtype) for fact in state]
+    step(state)
+    return state
+
+
+def through_control_flow(
+    op: Operation,
+    inputs: Sequence[Fact],
+    bodies: Sequence[Body],
+    loops: dict[Operation, list[Fact]],
+) -> Sequence[Fact]:
+    """The facts about the results. The last call of each body covers all that the op passes it.
+
+    `loops` keeps each loop's invariant. Starting from it on the next visit is what keeps nested
+    loops from taking exponential time.
+    """
+    family = op.kind.name.removeprefix("Stateless").removeprefix("Stateful").removesuffix("Region")
+    if not (op.kind.is_standard or op.regions) or family not in ("If", "Case", "While", "For"):
+        return bodies[0](inputs)
+    if family in ("If", "Case"):
+        return reduce(_joined, [body(inputs[1:]) for body in bodies])
+
+    initial = inputs[3:] if family == "For" else inputs
+    initial = _joined(initial, loops.get(op, initial))
+    if family == "For":
+        loops[op] = _invariant(initial, lambda state: bodies[0]([Fact(INT32, ()), *state]))
+        return loops[op]
+
+    condition, body = bodies[0], bodies[-1]
+    if not op.regions:
+        loops[op] = _invariant(initial, body)
+        condition(loops[op])
+        return loops[op]
+
+    # A condition region chooses what the body and the op's users get.
+    forwarded: Sequence[Fact] = ()
+
+    def iterate(state: Sequence[Fact]) -> Sequence[Fact]:
+        nonlocal forwarded
+        forwarded = condition(state)[1:]
+        return body(forwarded)
+
+    loops[op] = _invariant(initial, iterate)
+    return forwarded

@@ -1,0 +1,88 @@
+"""Inference over a whole module, and writing its outcome into the types."""
+
+from __future__ import annotations
+
+from tfg_ir.analysis.shapes.nodes import PLACEHOLDERS, hinted, node_facts, unknown
+from tfg_ir.analysis.shapes.propagation import Propagation, data_arguments
+from tfg_ir.analysis.shapes.results import ShapeFacts
+from tfg_ir.analysis.shapes.survey import Survey
+from tfg_ir.dialect.boundary import Boundary
+from tfg_ir.dialect.graphs import Function, Module
+from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.traversal import bulk_allocation
+from tfg_ir.ir.types import TensorType, Type
+from tfg_ir.ir.values import Value
+from tfg_ir.ops.shapes import Fact
+
+
+def infer_shapes(
+    module: Module, boundary: Boundary | None = None, *, trust_hints: bool = False
+) -> ShapeFacts:
+    """Give each value the best type that holds on every run, whatever type it had.
+
+    Without a boundary, every function may be called from outside. `trust_hints` believes
+    `_output_shapes` on ops with no rule and on the arguments of such functions: good for showing
+    a graph, and not for rewriting it.
+    """
+    with bulk_allocation():
+        survey = Survey(module, boundary)
+        pinned = _pinned_nodes(survey, boundary)
+        reshaped: frozenset[Type] = frozenset()
+        while True:
+            propagation = Propagation(survey, pinned, reshaped, trust_hints)
+            facts = _module_facts(survey, propagation)
+            if propagation.contradicted <= reshaped:
+                break
+            reshaped |= propagation.contradicted
+        _write_types(module, facts)
+    return ShapeFacts(facts)
+
+
+def _pinned_nodes(survey: Survey, boundary: Boundary | None) -> dict[Operation, list[Fact]]:
+    pinned = {op: unknown(op.outputs) for op in survey.reshaped_variables()}
+    graph = survey.module.graph
+    if graph is not None and boundary is not None and boundary.inputs:
+        for op in survey.order[graph.body]:
+            if op.name in boundary.inputs:
+                pinned[op] = unknown(op.outputs)
+                if op.kind.name in PLACEHOLDERS:
+                    pinned[op] = node_facts(op, unknown(op.inputs), survey.module.producer)
+    return pinned
+
+
+def _module_facts(survey: Survey, propagation: Propagation) -> dict[Value, Fact]:
+    facts: dict[Value, Fact] = {}
+    joined: dict[Function, tuple[Fact, ...]] = {}
+    for graph in survey.callers_first():
+        arguments: tuple[Fact, ...] = ()
+        if isinstance(graph, Function):
+            if graph.is_generic:
+                continue
+            if graph in survey.open or graph not in joined:
+                arguments = _declared_arguments(graph, propagation)
+            else:
+                arguments = joined[graph]
+        frame = propagation.frame(graph, arguments)
+        facts.update(frame.facts)
+        for op in survey.sites[graph]:
+            for index, callee in enumerate(survey.callees[op]):
+                passed = frame.passed.get((op, index)) or unknown(data_arguments(callee.body))
+                joined[callee] = tuple(map(Fact.join, joined.get(callee, passed), passed))
+    return facts
+
+
+def _declared_arguments(function: Function, propagation: Propagation) -> tuple[Fact, ...]:
+    facts = [Fact.of_type(argument.type) for argument in data_arguments(function.body)]
+    if propagation.trust_hints:
+        pairs = zip(facts, function.argument_attributes)
+        facts = [hinted([fact], attributes, "tf.")[0] for fact, attributes in pairs]
+    return tuple(map(propagation.distrusting, facts))
+
+
+def _write_types(module: Module, facts: dict[Value, Fact]) -> None:
+    for value, fact in facts.items():
+        if isinstance(value.type, TensorType):
+            value.type = fact.type
+    for function in module.functions:
+        if not function.is_generic and function.body.terminator is not None:
+            function.update_signature()

@@ -1,0 +1,130 @@
+"""The facts about one node's outputs, from those about its inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tfg_ir.dialect.boundary import Boundary
+from tfg_ir.dialect.graphs import enclosing_module
+from tfg_ir.dialect.kinds import GRAPH
+from tfg_ir.errors import Error
+from tfg_ir.ir.attributes import ArrayAttr, DictAttr, ShapeAttr
+from tfg_ir.ir.kinds import Trait
+from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.tensors import Tensor
+from tfg_ir.ir.types import DType, TensorType
+from tfg_ir.ir.values import Value
+from tfg_ir.ops.registry import op_kind
+from tfg_ir.ops.shapes import Fact, apply_rule, has_rule
+from tfg_ir.ops.shapes.sizes import NoAnswerError, declared, same_shape
+
+CONST = op_kind("Const")
+PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
+REF_VARIABLES = ("Variable", "VariableV2", "TemporaryVariable")
+
+# Before this version, a Placeholder's empty shape meant an unknown one.
+_SCALAR_PLACEHOLDERS = 22
+
+
+def dtype_of(value: Value) -> DType | None:
+    """Without subtypes, which an earlier inference may have put there."""
+    dtype = value.dtype
+    return dtype.base if dtype is not None and dtype.subtypes else dtype
+
+
+def unknown(values: Sequence[Value]) -> list[Fact]:
+    return [Fact(dtype_of(value)) for value in values]
+
+
+def retyped(fact: Fact, value: Value) -> Fact:
+    """A fact about a tensor that becomes `value`, whose dtype may be spelled another way."""
+    dtype = dtype_of(value)
+    return fact if fact.dtype is dtype else Fact(dtype, fact.shape)
+
+
+def node_facts(op: Operation, inputs: Sequence[Fact], producer: int) -> list[Fact]:
+    """By the op's rule and, where that leaves small integers open, by its kernel."""
+    if op.kind is CONST:
+        tensor = op.attributes.typed("value", Tensor)
+        if tensor is None or len(op.outputs) != 1:
+            return unknown(op.outputs)
+        return [retyped(Fact.of_tensor(tensor), op.outputs[0])]
+    facts = apply_rule(op.kind, inputs, op.attributes, [dtype_of(v) for v in op.outputs])
+    if op.kind.name == "Placeholder" and producer < _SCALAR_PLACEHOLDERS:
+        return [Fact(fact.dtype, fact.shape or None) for fact in facts]
+    if inputs and all(fact.is_constant for fact in inputs):
+        return _evaluated(op, inputs, facts)
+    return facts
+
+
+def _evaluated(op: Operation, inputs: Sequence[Fact], facts: list[Fact]) -> list[Fact]:
+    if op.kind.has(Trait.STATEFUL) or op.kind.name in (*PLACEHOLDERS, "Merge"):
+        return facts
+    if all(fact.is_constant for fact in facts):
+        return facts
+    # Only ops whose results are known to be small may run.
+    is_bounded = op.kind.name in ("BroadcastGradientArgs", "ListDiff", "Unique", "Where")
+    if not (is_bounded or all(fact.is_tracked for fact in facts)):
+        return facts
+    from tfg_ir.ops import kernels
+
+    if not kernels.has_kernel(op.kind):
+        return facts
+    try:
+        arrays = [array for fact in inputs if (array := fact.value) is not None]
+        results = kernels.evaluate(op.kind, arrays, op.attributes)
+    except Error:
+        return facts
+    if len(results) != len(facts):
+        return facts
+    return [Fact(f.dtype, r.shape, r.ravel().tolist()) for f, r in zip(facts, results)]
+
+
+def hinted(facts: Sequence[Fact], attributes: DictAttr, prefix: str = "") -> list[Fact]:
+    """The facts, with shapes from `_output_shapes` where they have none."""
+    hints = attributes.typed(f"{prefix}_output_shapes", ArrayAttr)
+    if hints is None or len(hints.items) != len(facts):
+        return list(facts)
+    return [
+        Fact(fact.dtype, declared(hint.value), held=fact.held)
+        if fact.shape is None and isinstance(hint, ShapeAttr)
+        else fact
+        for fact, hint in zip(facts, hints.items)
+    ]
+
+
+def infer_node(op: Operation, boundary: Boundary | None = None) -> None:
+    """Refine the types of a node's outputs from its inputs' types and its constant inputs.
+
+    It keeps what the types already say. A Const is read only if its type has the shape of its
+    value, which `infer_shapes` denies to one that is fed.
+    """
+    if not (has_rule(op.kind) or op.kind is CONST) or _is_fed(op, boundary):
+        return
+    if op.kind.name in (*REF_VARIABLES, "VarHandleOp"):
+        return  # Their shapes depend on what the rest of the graph assigns.
+    module = enclosing_module(op) if op.kind.name == "Placeholder" else None
+    inputs = [_local_fact(value, boundary) for value in op.inputs]
+    for value, fact in zip(op.outputs, node_facts(op, inputs, module.producer if module else 0)):
+        if isinstance(value.type, TensorType):
+            old = Fact.of_type(value.type)
+            try:
+                shape = same_shape(fact.shape, old.shape)
+            except NoAnswerError:
+                shape = fact.shape
+            value.type = Fact(old.dtype, shape, held=fact.held or old.held).type
+
+
+def _local_fact(value: Value, boundary: Boundary | None) -> Fact:
+    op = value.op
+    if op is not None and op.kind is CONST and not _is_fed(op, boundary):
+        tensor = op.attributes.typed("value", Tensor)
+        if tensor is not None and tensor.shape == value.shape:
+            return Fact.of_tensor(tensor)
+    return Fact.of_type(value.type)
+
+
+def _is_fed(op: Operation, boundary: Boundary | None) -> bool:
+    if boundary is None or op.name not in boundary.inputs:
+        return False
+    return op.parent is not None and op.parent.kind is GRAPH

@@ -1,0 +1,211 @@
+"""Working out the facts about every value of a graph, without changing it."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from tfg_ir.analysis.shapes.control_flow import through_control_flow
+from tfg_ir.analysis.shapes.nodes import CONST, hinted, node_facts, retyped, unknown
+from tfg_ir.analysis.shapes.survey import MERGES, Survey
+from tfg_ir.dialect.graphs import Function, Graph
+from tfg_ir.ir.blocks import Block, Region
+from tfg_ir.ir.kinds import Trait
+from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.traversal import ancestor_in
+from tfg_ir.ir.types import CONTROL, Type
+from tfg_ir.ir.values import Value
+from tfg_ir.ops.shapes import Fact, has_rule
+from tfg_ir.ops.shapes.sizes import UNKNOWN, NoAnswerError, Size, Symbol, same_shape
+
+MAX_CALL_DEPTH = 32
+"""The results of calls that are nested deeper are unknown."""
+
+MAX_VISITS_PER_NODE = 20
+"""On average over a module. After that, a call's results no longer depend on its arguments."""
+
+_VISITS_FOR_ANY_MODULE = 50_000
+
+
+@dataclass
+class Frame:
+    """One graph, for one set of facts about its arguments."""
+
+    arguments: tuple[Fact, ...]
+    facts: dict[Value, Fact] = field(default_factory=dict)
+    passed: dict[tuple[Operation, int], Sequence[Fact]] = field(default_factory=dict)
+    """The arguments that each call site gives to each of its callees."""
+    loops: dict[Operation, list[Fact]] = field(default_factory=dict)
+    results: Sequence[Fact] = ()
+
+
+class Propagation:
+    def __init__(
+        self,
+        survey: Survey,
+        pinned: dict[Operation, list[Fact]],
+        reshaped: frozenset[Type],
+        trust_hints: bool,
+    ) -> None:
+        self.survey = survey
+        self.pinned = pinned
+        """Nodes whose facts are given."""
+        self.reshaped = reshaped
+        """Resource variables of these types are not trusted to keep their shapes."""
+        self.contradicted: set[Type] = set()
+        """The types of variables that are assigned a value of another shape."""
+        self.trust_hints = trust_hints
+        self._producer = survey.module.producer
+        self._memo: dict[Hashable, list[Fact]] = {}
+        self._summaries: dict[tuple[Function, tuple[Fact, ...]], Sequence[Fact]] = {}
+        self._latest: dict[Graph, Frame] = {}
+        self._active: set[Graph] = set()
+        self._visits_left = MAX_VISITS_PER_NODE * survey.size + _VISITS_FOR_ANY_MODULE
+
+    def frame(self, graph: Graph, arguments: tuple[Fact, ...]) -> Frame:
+        frame = self._latest.get(graph)
+        if frame is None or frame.arguments != arguments:
+            frame = Frame(arguments)
+            self._active.add(graph)
+            frame.results = self._region(frame, graph.regions[0], arguments)
+            self._active.remove(graph)
+            self._latest[graph] = frame
+        return frame
+
+    def _region(self, frame: Frame, region: Region, arguments: Sequence[Fact]) -> list[Fact]:
+        if len(region.blocks) != 1:
+            return []
+        block, facts = region.block, frame.facts
+        parameters = data_arguments(block)
+        for value, fact in zip(parameters, fitted(arguments, parameters)):
+            facts[value] = fact.named(value)
+        self._visits_left -= len(block)
+        merges = self._sweep(frame, self.survey.order[block])
+        if merges:
+            self._settle(frame, block, merges)
+        return self._inputs(frame, block.terminator) if block.terminator else []
+
+    def _sweep(self, frame: Frame, ops: list[Operation]) -> list[Operation]:
+        """Visit each operation once, and return the Merges, which may have inputs yet to come."""
+        facts, memo, pinned, merges = frame.facts, self._memo, self.pinned, []
+        lookup = facts.get
+        for op in ops:
+            outputs = op.outputs
+            types = outputs[0].type if len(outputs) == 1 else tuple(v.type for v in outputs)
+            key = (op.kind, id(op.attributes), types, *map(lookup, op.inputs))
+            found = memo.get(key)
+            if found is None or op in pinned:
+                found = self._visit(frame, op)
+                if op.kind.name in MERGES:
+                    merges.append(op)
+                elif not (op.regions or op in pinned or op in self.survey.callees):
+                    memo[key] = found
+            for value in outputs:
+                fact = found[value.index]
+                facts[value] = fact.named(value) if fact.is_vague else fact
+        return merges
+
+    def _settle(self, frame: Frame, block: Block, merges: list[Operation]) -> None:
+        """Widen facts until the loops of Switch and Merge bring nothing new."""
+        facts, ops = frame.facts, self.survey.order[block]
+        position = {op: index for index, op in enumerate(ops)}
+        # Work that lies behind waits for the next lap, so a wide node is visited once in each.
+        pending = [(0, position[op]) for op in merges]
+        queued = set(merges)
+        while pending:
+            lap, index = heapq.heappop(pending)
+            op = ops[index]
+            queued.remove(op)
+            for value, fact in zip(op.outputs, self._visit(frame, op)):
+                widened = _widened(facts[value], fact, value)
+                if widened is facts[value]:
+                    continue
+                facts[value] = widened
+                for user, _ in value.use_list or ():
+                    outer = ancestor_in(user, block)
+                    if outer is not None and outer not in queued:
+                        queued.add(outer)
+                        heapq.heappush(pending, (lap + (position[outer] <= index), position[outer]))
+
+    def _inputs(self, frame: Frame, op: Operation) -> list[Fact]:
+        return [frame.facts.get(value) or unknown([value])[0] for value in op.inputs]
+
+    def _visit(self, frame: Frame, op: Operation) -> list[Fact]:
+        inputs = self._inputs(frame, op)
+        if op.kind.name in MERGES:
+            # A back edge has no fact at first; `_settle` comes back for it.
+            arrived = [frame.facts[value] for value in op.inputs if value in frame.facts]
+            inputs = arrived + arrived[:1] * (len(inputs) - len(arrived)) or inputs
+        if op.regions or op in self.survey.callees:
+            found = fitted(self._control_flow(frame, op, inputs), op.outputs)
+        else:
+            found = self._node(op, inputs)
+        return self.pinned.get(op, found)
+
+    def _node(self, op: Operation, inputs: list[Fact]) -> list[Fact]:
+        found = node_facts(op, inputs, self._producer)
+        if op.kind.name == "AssignVariableOp" and len(inputs) == 2 and inputs[0].held:
+            try:
+                same_shape(inputs[0].held[0].shape, inputs[1].shape)
+            except NoAnswerError:
+                self.contradicted.add(inputs[0].held[0].type)
+        elif op.kind.name == "VarHandleOp":
+            return [self.distrusting(fact) for fact in found]
+        elif self.trust_hints and not has_rule(op.kind) and op.kind is not CONST:
+            return hinted(found, op.attributes)
+        return found
+
+    def distrusting(self, handle: Fact) -> Fact:
+        """The fact about a handle, less any shape that an assignment contradicts."""
+        if handle.held and handle.held[0].type in self.reshaped:
+            return Fact(handle.dtype, handle.shape, held=(Fact(handle.held[0].dtype),))
+        return handle
+
+    def _control_flow(self, frame: Frame, op: Operation, inputs: list[Fact]) -> Sequence[Fact]:
+        if not op.regions:
+            callees = enumerate(self.survey.callees[op])
+            bodies = [partial(self._call, frame, (op, i), callee) for i, callee in callees]
+        elif op.kind.has(Trait.REGION_CONTROL_FLOW):
+            bodies = [partial(self._region, frame, region) for region in op.regions]
+        else:
+            return ()
+        return through_control_flow(op, inputs, bodies, frame.loops)
+
+    def _call(
+        self, frame: Frame, site: tuple[Operation, int], function: Function, given: Sequence[Fact]
+    ) -> list[Fact]:
+        parameters = data_arguments(function.body)
+        given = fitted(given, parameters)
+        arguments = frame.passed[site] = tuple(fact.substituted() for fact in given)
+        if self._visits_left < 0 and (function, arguments) not in self._summaries:
+            arguments = tuple(unknown(parameters))
+        results = self._summaries.get((function, arguments))
+        if results is None:
+            if function in self._active or len(self._active) > MAX_CALL_DEPTH:
+                return []
+            results = self._summaries[function, arguments] = self.frame(function, arguments).results
+        # The callee's symbols mean something here only if they are sizes of its arguments.
+        sizes: dict[Size, Size] = {}
+        for value, inner, outer in zip(parameters, arguments, given):
+            if inner.is_vague:
+                sizes.update(zip(inner.named(value).dims, outer.dims))
+
+        def in_caller(symbol: Symbol) -> Size:
+            return sizes.get(symbol, UNKNOWN)
+
+        return [fact.substituted(in_caller) for fact in results]
+
+
+def _widened(old: Fact, new: Fact, value: Value) -> Fact:
+    return old.join(new.named(value)).named(value)
+
+
+def data_arguments(block: Block) -> list[Value]:
+    return [argument for argument in block.arguments if argument.type is not CONTROL]
+
+
+def fitted(facts: Sequence[Fact], values: Sequence[Value]) -> list[Fact]:
+    """The facts as those of `values`; nothing is known if they do not pair up."""
+    return list(map(retyped, facts, values)) if len(facts) == len(values) else unknown(values)

@@ -1,0 +1,50 @@
+"""What inference knows beyond the types."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from tfg_ir.ir.tensors import Array
+from tfg_ir.ir.values import Value
+from tfg_ir.ops.shapes import Fact
+from tfg_ir.ops.shapes.sizes import UNKNOWN
+
+
+class ShapeFacts:
+    """Each answer holds whenever the value is computed at all; a dead branch computes nothing.
+
+    Answers stay true under rewrites that keep what each value is. Of a value made since, only its
+    type is known.
+    """
+
+    def __init__(self, facts: dict[Value, Fact]) -> None:
+        self._facts = facts
+
+    def _fact(self, value: Value) -> Fact:
+        return self._facts.get(value) or Fact.of_type(value.type).named(value)
+
+    def partial_value(self, value: Value) -> tuple[int | None, ...] | None:
+        """The elements of a short integer vector or scalar, with `None` for an unknown one."""
+        elements = self.elements(value)
+        return elements and tuple(n if isinstance(n, int) else None for n in elements)
+
+    def constant(self, value: Value) -> Array | None:
+        """The value of a small integer or bool tensor, if all of it is known."""
+        return self._fact(value).value
+
+    def dims(self, value: Value) -> tuple[Hashable, ...] | None:
+        """The shape, as ints and symbols. Two are equal only if the sizes are on every run.
+
+        A symbol that stands in some shape is never negative. It may be 0.
+        """
+        shape = self._fact(value).shape
+        return shape and tuple(object() if n is UNKNOWN else n for n in shape)
+
+    def elements(self, value: Value) -> tuple[Hashable, ...] | None:
+        """As `partial_value`, with symbols that compare with those of `dims`."""
+        fact = self._fact(value)
+        if fact.dtype is None or not fact.dtype.is_integer or fact.rank not in (0, 1):
+            return None
+        if not fact.is_tracked:
+            return None
+        return tuple(object() if n is UNKNOWN else n for n in fact.items)

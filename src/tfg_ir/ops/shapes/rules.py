@@ -1,0 +1,107 @@
+"""Declaring shape rules, and calling them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from tfg_ir.errors import Error
+from tfg_ir.ir.attributes import DictAttr
+from tfg_ir.ir.definitions import OpDef
+from tfg_ir.ir.kinds import OpKind
+from tfg_ir.ir.types import DType
+from tfg_ir.ops.shapes.facts import Fact
+from tfg_ir.ops.shapes.sizes import Shape, Unknown, require
+
+Output: TypeAlias = Shape | Fact
+Outputs: TypeAlias = list[Output]
+Rule: TypeAlias = Callable[..., Output | Sequence[Output]]
+_R = TypeVar("_R", bound=Rule)
+
+RULES: dict[str, Rule] = {}
+
+# Rules are written for nodes that can run. On others they trip, and the outputs stay unknown.
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, Error)
+
+
+def shape(*names: str) -> Callable[[_R], _R]:
+    """Declare the rule of these ops; each string may hold several names.
+
+    It takes a `Fact` for each input (a list for a list) and attributes as keywords. It returns a
+    list with a shape or a `Fact` for each output, or one that stands for them all.
+    """
+
+    def register(rule: _R) -> _R:
+        for name in " ".join(names).split():
+            if RULES.setdefault(name, rule) is not rule:
+                raise ValueError(f"{name} has two shape rules")
+        return rule
+
+    return register
+
+
+def like_input(index: int, *names: str) -> None:
+    """Ops whose outputs have the shape of one input."""
+    shape(*names)(lambda *inputs: inputs[index].shape)
+
+
+def fixed(outputs: Shape | Outputs, *names: str) -> None:
+    """Ops whose shapes depend on nothing."""
+    shape(*names)(lambda *inputs: outputs)
+
+
+def has_rule(kind: OpKind) -> bool:
+    return kind.is_standard and kind.name in RULES
+
+
+def apply_rule(
+    kind: OpKind, inputs: Sequence[Fact], attributes: DictAttr, dtypes: Sequence[DType | None]
+) -> list[Fact]:
+    """The facts about the outputs of a node, which have these dtypes."""
+    if kind.definition is not None and has_rule(kind):
+        rule = RULES[kind.name]
+        try:
+            grouped = _grouped(kind.definition, inputs, attributes)
+            found = rule(*grouped, **_keywords(rule, kind.definition, attributes))
+            outputs = found if isinstance(found, list) else [found] * len(dtypes)
+            return [_as_fact(*pair) for pair in zip(outputs, dtypes, strict=True)]
+        except _MALFORMED:
+            pass
+    return [Fact(dtype) for dtype in dtypes]
+
+
+def _grouped(
+    definition: OpDef, inputs: Sequence[Fact], attributes: DictAttr
+) -> list[Fact | list[Fact]]:
+    groups: list[Fact | list[Fact]] = []
+    start = 0
+    for arg in definition.inputs:
+        end = start + definition.length(arg, attributes)
+        groups.append(list(inputs[start:end]) if arg.is_list else inputs[start])
+        start = end
+    require(start == len(inputs))
+    return groups
+
+
+def _keywords(rule: Rule, definition: OpDef, attributes: DictAttr) -> dict[str, Any]:
+    code = rule.__code__
+    keywords = {}
+    for name in code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]:
+        if (
+            name in definition.attrs
+            and (found := definition.attribute(attributes, name)) is not None
+        ):
+            keywords[name] = found.plain()
+    return keywords
+
+
+def _as_fact(output: Any, dtype: DType | None) -> Fact:
+    dims = output.shape if isinstance(output, Fact) else output
+    for n in dims or ():
+        require(isinstance(n, Unknown) or (type(n) is int and 0 <= n < 2**63))
+    if not isinstance(output, Fact):
+        return Fact(dtype, dims)
+    if output.dtype is dtype:
+        return output
+    is_handle = dtype is not None and output.dtype is not None and dtype.base is output.dtype.base
+    return Fact(dtype, dims, output.elements, output.held if is_handle else ())

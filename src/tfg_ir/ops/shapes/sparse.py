@@ -1,0 +1,116 @@
+"""Sparse and ragged tensors. A sparse tensor is its indices, its values and its dense shape."""
+
+from __future__ import annotations
+
+from tfg_ir.ops.shapes.arithmetic import segment_count
+from tfg_ir.ops.shapes.facts import Fact
+from tfg_ir.ops.shapes.rules import Output, Outputs, fixed, like_input, shape
+from tfg_ir.ops.shapes.sizes import UNKNOWN, Shape, Size, declared, replaced, same, unknown_dims
+
+like_input(1, "SparseDenseCwiseAdd SparseDenseCwiseDiv SparseDenseCwiseMul SparseSoftmax")
+like_input(3, "SparseTensorDenseAdd")
+fixed((3,), "SerializeSparse")
+fixed((UNKNOWN, 3), "SerializeManySparse")
+fixed([(UNKNOWN, 2), (UNKNOWN,), (2,)], "SparseCross SparseCrossV2 SparseCrossHashed")
+fixed(
+    [(UNKNOWN, UNKNOWN), (UNKNOWN,), (UNKNOWN,)],
+    "DeserializeSparse DeserializeManySparse RaggedTensorToSparse SparseReduceSumSparse",
+    "SparseReduceMaxSparse SparseToSparseSetOperation",
+)
+
+
+def _sparse(rank: Size) -> Outputs:
+    return [(UNKNOWN, rank), (UNKNOWN,), (rank,)]
+
+
+@shape("SparseToDense")
+def to_dense(indices: Fact, dims: Fact, values: Fact, default: Fact) -> Shape:
+    return dims.items
+
+
+@shape("SparseReshape")
+def reshape(indices: Fact, old: Fact, new: Fact) -> Outputs:
+    (rank,) = new.ranked(1)
+    return [(indices.dim(0), rank), Fact(new.dtype, (rank,), declared(new.elements))]
+
+
+@shape("SparseReorder")
+def reorder(indices: Fact, values: Fact, dims: Fact) -> Outputs:
+    return [indices.ranked(2), values.ranked(1)]
+
+
+@shape("SparseFillEmptyRows")
+def fill_empty_rows(indices: Fact, values: Fact, dims: Fact, default: Fact) -> Outputs:
+    rows = dims.elements[0] if dims.elements else UNKNOWN
+    return [(UNKNOWN, same(indices.dim(1), dims.size)), (UNKNOWN,), (rows,), (indices.dim(0),)]
+
+
+@shape("SparseFillEmptyRowsGrad")
+def fill_empty_rows_grad(reverse_index_map: Fact, gradient: Fact) -> Outputs:
+    return [reverse_index_map.ranked(1), ()]
+
+
+@shape("SparseAdd SparseSlice")
+def same_rank(indices: Fact, values: Fact, dims: Fact, *_: Fact) -> Outputs:
+    return _sparse(dims.size)
+
+
+@shape("SparseConcat")
+def concat(indices: list[Fact], values: list[Fact], shapes: list[Fact]) -> Outputs:
+    return _sparse(same(*(dims.size for dims in shapes)))
+
+
+@shape("DenseToDenseSetOperation DenseToSparseSetOperation")
+def set_operation(dense: Fact, *_: Fact) -> Outputs:
+    return _sparse(dense.rank)
+
+
+@shape("SparseTensorDenseMatMul")
+def mat_mul(
+    indices: Fact, values: Fact, dims: Fact, b: Fact, *, adjoint_a: bool, adjoint_b: bool
+) -> Shape:
+    return (dims.vector(2)[1 if adjoint_a else 0], b.ranked(2)[0 if adjoint_b else 1])
+
+
+@shape("SparseSegmentMean SparseSegmentSqrtN SparseSegmentSum")
+def segment(x: Fact, indices: Fact, ids: Fact) -> Shape:
+    return replaced(x.dims, 0, segment_count(ids))
+
+
+@shape(
+    "SparseSegmentMeanWithNumSegments SparseSegmentSqrtNWithNumSegments",
+    "SparseSegmentSumWithNumSegments SparseSegmentMeanGrad SparseSegmentSqrtNGrad",
+    "SparseSegmentSumGrad",
+)
+def counted_segment(x: Fact, indices: Fact, ids: Fact, count: Fact) -> Shape:
+    return replaced(x.dims, 0, count.item)
+
+
+@shape("RaggedRange")
+def ragged_range(*bounds: Fact) -> Outputs:
+    rows = 1 if all(x.shape == () for x in bounds) else same(*(x.size for x in bounds if x.shape))
+    return [(rows + 1,), (UNKNOWN,)]
+
+
+@shape("RaggedGather")
+def ragged_gather(splits: list[Fact], values: Fact, indices: Fact) -> Output | Outputs:
+    count = len(unknown_dims(indices.rank + len(splits) - 1))
+    return [*[(UNKNOWN,)] * count, values.shape and replaced(values.shape, 0, UNKNOWN)]
+
+
+@shape("RaggedTensorToTensor")
+def ragged_to_dense(
+    dims: Fact,
+    values: Fact,
+    default: Fact,
+    partitions: list[Fact],
+    *,
+    row_partition_types: list[str],
+) -> Shape:
+    ragged_rank = sum(kind != "FIRST_DIM_SIZE" for kind in row_partition_types)
+    if dims.rank == 1 and dims.elements:
+        wanted = dims.elements
+    else:
+        wanted = (-1 if dims.rank == 0 else UNKNOWN,) * (ragged_rank + len(values.dims))
+    natural = (*unknown_dims(ragged_rank + 1), *values.ranked(len(wanted) - ragged_rank)[1:])
+    return tuple(n if given == -1 else given for given, n in zip(wanted, natural))
