@@ -9,6 +9,9 @@ import os
 from functools import cache
 from typing import Any, TypeAlias
 
+from tfg_ir.errors import FormatError
+from tfg_ir.schemas.fields import Buffer, scan
+
 Message: TypeAlias = Any
 """A message or a message class. They are made at run time, so they have no static types."""
 
@@ -23,8 +26,6 @@ def package_data(*parts: str) -> bytes:
 def pool() -> Any:
     from google.protobuf import descriptor_pool
 
-    from tfg_ir.schemas.fields import scan
-
     result: Any = descriptor_pool.DescriptorPool()
     for field in scan(package_data("schemas", "descriptors.bin")):
         result.AddSerializedFile(bytes(field.payload))
@@ -37,3 +38,13 @@ def message(name: str) -> Message:
     from google.protobuf import message_factory
 
     return message_factory.GetMessageClass(pool().FindMessageTypeByName(f"tensorflow.{name}"))
+
+
+def parse(name: str, data: Buffer) -> Message:
+    """The message `tensorflow.<name>` that `data` holds."""
+    from google.protobuf.message import DecodeError
+
+    try:
+        return message(name).FromString(bytes(data))
+    except (DecodeError, UnicodeDecodeError, RecursionError):
+        raise FormatError(f"malformed {name}") from None

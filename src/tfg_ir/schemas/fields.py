@@ -11,6 +11,11 @@ Buffer: TypeAlias = bytes | memoryview
 
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 
+LARGE = 4096
+"""From this many bytes on, data is passed along as a view and never copied."""
+
+_ONE_BYTE = [bytes([value]) for value in range(0x80)]
+
 
 class Field(NamedTuple):
     number: int
@@ -36,6 +41,8 @@ def read_varint(data: Buffer, position: int) -> tuple[int, int]:
 
 
 def varint(value: int) -> bytes:
+    if 0 <= value < 0x80:
+        return _ONE_BYTE[value]
     value &= 2**64 - 1
     out = bytearray()
     while value >= 0x80:
@@ -50,22 +57,81 @@ def header(number: int, size: int) -> bytes:
     return varint(number << 3 | DELIMITED) + varint(size)
 
 
-def scan(data: Buffer) -> Iterator[Field]:
+def delimited(number: int, payload: Buffer) -> bytes:
+    """A field that holds a string or a message."""
+    return header(number, len(payload)) + payload
+
+
+def integer(number: int, value: int) -> bytes:
+    """A field that holds an integer, a bool or an enum."""
+    return varint(number << 3) + varint(value)
+
+
+def enclose(number: int, chunks: list[Buffer]) -> list[Buffer]:
+    """`delimited` for a payload in pieces."""
+    size = sum(map(len, chunks))
+    if size < LARGE:
+        return [b"".join([header(number, size), *chunks])]
+    return [header(number, size), *chunks]
+
+
+def to_bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def to_str(data: Buffer) -> str:
+    """Text that `to_bytes` turns back into the same bytes, whatever they are."""
+    return str(data, "utf-8", "surrogateescape")
+
+
+def scan(data: Buffer, position: int = 0) -> Iterator[Field]:
     """The top-level fields of a message, as views."""
-    view, position = memoryview(data), 0
-    while position < len(view):
-        first = position
-        tag, start = read_varint(view, position)
+    view = memoryview(data)
+    end = len(view)
+    while position < end:
+        first, tag, start = position, view[position], position + 1
+        if tag >= 0x80:
+            tag, start = read_varint(view, position)
         wire_type = tag & 7
         if wire_type == DELIMITED:
-            size, start = read_varint(view, start)
+            if start < end and view[start] < 0x80:
+                size, start = view[start], start + 1
+            else:
+                size, start = read_varint(view, start)
             position = start + size
         elif wire_type == VARINT:
             position = read_varint(view, start)[1]
         elif wire_type in (FIXED64, FIXED32):
             position = start + (8 if wire_type == FIXED64 else 4)
-        else:
+        if position == first or tag < 8:
             raise FormatError(f"malformed field at byte {first}")
-        if position > len(view):
+        if position > end:
             raise FormatError("the data is cut short")
-        yield Field(tag >> 3, wire_type, view[start:position], view[first:position])
+        yield tuple.__new__(
+            Field, (tag >> 3, wire_type, view[start:position], view[first:position])
+        )
+
+
+def partition(data: Buffer, number: int) -> tuple[list[Buffer], list[Field]]:
+    """The payloads of a repeated message field (views, if they are large), and the other fields."""
+    view, position, end = memoryview(data), 0, len(data)
+    wanted = number << 3 | DELIMITED
+    payloads: list[Buffer] = []
+    others: list[Field] = []
+    while position < end:
+        # A graph has a field for each node, so sizes of one and two bytes are read in line.
+        if view[position] == wanted and position + 3 <= end:
+            size, start = view[position + 1], position + 2
+            if size >= 0x80:
+                size, start = size - 0x80 + (view[start] << 7), start + 1
+            if size < LARGE and start + size <= end:
+                position = start + size
+                payloads.append(view[start:position].tobytes())
+                continue
+        field = next(scan(view, position))
+        position += len(field.encoded)
+        if field.number == number and field.wire_type == DELIMITED:
+            payloads.append(field.payload)
+        else:
+            others.append(field)
+    return payloads, others

@@ -1,10 +1,10 @@
-"""`AttrValue` and `FullTypeDef` as attributes."""
+"""`AttrValue` and `FullTypeDef` as attributes, and back."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+import struct
 
-from tfg_ir.errors import FormatError
 from tfg_ir.ir.attributes import (
     ArrayAttr,
     Attribute,
@@ -17,47 +17,183 @@ from tfg_ir.ir.attributes import (
     PlaceholderAttr,
     ShapeAttr,
     StringAttr,
+    SymbolRefAttr,
+    TensorProtoAttr,
     TypeAttr,
     UnitAttr,
 )
+from tfg_ir.ir.tensors import Tensor
+from tfg_ir.ir.types import DType, Shape
 from tfg_ir.schemas import Message
-from tfg_ir.wire.tensors import decode_dtype, decode_shape, decode_tensor
+from tfg_ir.schemas.fields import FIXED32, Buffer, delimited, enclose, integer, to_bytes, varint
+from tfg_ir.wire.mangling import demangle, mangle
+from tfg_ir.wire.tensors import encode_tensor, read_tensor
+from tfg_ir.wire.types import (
+    UnsupportedError,
+    decode_dtype,
+    decode_shape,
+    encode_dtype,
+    encode_shape,
+)
+
+# The fields of AttrValue. ListValue has the same numbers, except for functions.
+LIST, STRING, INT, FLOAT, BOOL, TYPE, SHAPE, TENSOR, PLACEHOLDER, FUNC = range(1, 11)
+_LISTED_FUNC = 9
+_PACKED = (INT, FLOAT, BOOL, TYPE)
+_LIST_FIELDS = ("i", "s", "f", "b", "type", "shape", "tensor", "func")
 
 
-def _decode_func(func: Message) -> FuncAttr:
-    entries = {name: decode_attribute(func.attr[name]) for name in sorted(func.attr)}
-    return FuncAttr(func.name, DictAttr(entries))
+class Decoder:
+    """Makes attributes of `AttrValue`s. A subclass may read the leaves in another way."""
+
+    def dtype(self, enum: int) -> DType:
+        return decode_dtype(enum)
+
+    def shape(self, shape: Message) -> Shape:
+        return decode_shape(shape)
+
+    def tensor(self, data: Buffer) -> tuple[Attribute, bool]:
+        """The attribute for a serialized `TensorProto`, and whether it surely says all of it."""
+        tensor, is_whole = read_tensor(data)
+        if tensor.dtype.category in ("variant", "resource"):
+            return mangle(tensor.type, data), False
+        return tensor, is_whole
+
+    def func(self, func: Message) -> FuncAttr:
+        if "" in func.attr:
+            raise UnsupportedError("empty attr name")
+        entries = {name: self.attribute(func.attr[name]) for name in sorted(func.attr)}
+        return FuncAttr(func.name, DictAttr(entries))
+
+    def attribute(self, value: Message) -> Attribute:
+        case = value.WhichOneof("value")
+        if case is None:
+            return UnitAttr()
+        if case != "list":
+            return self._item(case, getattr(value, case))
+        lists = value.list
+        return ArrayAttr([self._item(c, item) for c in _LIST_FIELDS for item in getattr(lists, c)])
+
+    def _item(self, case: str, item: Message) -> Attribute:
+        match case:
+            case "type":
+                return TypeAttr(self.dtype(item))
+            case "i":
+                return IntAttr(item)
+            case "s":
+                return StringAttr(item)
+            case "b":
+                return BoolAttr(item)
+            case "f":
+                return FloatAttr(item)
+            case "shape":
+                return ShapeAttr(self.shape(item))
+            case "tensor":
+                return self.tensor(item.SerializeToString())[0]
+            case "func":
+                return self.func(item)
+        return PlaceholderAttr(item)
 
 
-_DECODERS: dict[str, Callable[[Message], Attribute]] = {
-    "i": IntAttr,
-    "s": StringAttr,
-    "f": FloatAttr,
-    "b": BoolAttr,
-    "type": lambda enum: TypeAttr(decode_dtype(enum)),
-    "shape": lambda shape: ShapeAttr(decode_shape(shape)),
-    "tensor": decode_tensor,
-    "func": _decode_func,
-}
+class Encoder:
+    """Makes serialized `AttrValue`s of attributes, in chunks."""
+
+    def tensor(self, tensor: Tensor) -> list[Buffer]:
+        return encode_tensor(tensor)
+
+    def entry(self, number: int, name: str, attribute: Attribute) -> list[Buffer]:
+        """An entry of the attribute map that is field `number` of its message."""
+        value = enclose(2, self.attribute(attribute))
+        return enclose(number, [delimited(1, to_bytes(name)), *value])
+
+    def attribute(self, attribute: Attribute) -> list[Buffer]:
+        if isinstance(attribute, UnitAttr):
+            return []
+        if isinstance(attribute, PlaceholderAttr):
+            return [delimited(PLACEHOLDER, to_bytes(attribute.name))]
+        if isinstance(attribute, ArrayAttr):
+            return enclose(LIST, self._list(attribute))
+        number, payload = self._item(attribute, "Unhandled attribute kind for attribute: ")
+        if number in _PACKED:
+            return [varint(number << 3 | (FIXED32 if number == FLOAT else 0)) + payload[0]]
+        return enclose(number, payload)
+
+    def _list(self, array: ArrayAttr) -> list[Buffer]:
+        groups: dict[int, list[Buffer]] = {}
+        for item in array.items:
+            number, payload = self._item(item, "Unhandled MLIR attribute in export to graph:")
+            number = _LISTED_FUNC if number == FUNC else number
+            chunks = payload if number in _PACKED else enclose(number, payload)
+            groups.setdefault(number, []).extend(chunks)
+        return [
+            chunk
+            for number, chunks in sorted(groups.items())
+            for chunk in (enclose(number, chunks) if number in _PACKED else chunks)
+        ]
+
+    def _item(self, item: Attribute, complaint: str) -> tuple[int, list[Buffer]]:
+        """The number of the field that holds `item`, and its payload."""
+        match item:
+            case TypeAttr():
+                # TensorFlow allows no reference in an attribute, and passes copy them from values.
+                return TYPE, [varint(encode_dtype(decode_dtype(encode_dtype(item.value)).base))]
+            case IntAttr():
+                return INT, [varint(item.value)]
+            case StringAttr():
+                return STRING, [item.data]
+            case BoolAttr():
+                return BOOL, [varint(item.value)]
+            case FloatAttr():
+                return FLOAT, [_float32(item.value)]
+            case ShapeAttr():
+                return SHAPE, [encode_shape(item.value)]
+            case Tensor():
+                return TENSOR, self.tensor(item)
+            case TensorProtoAttr():
+                return TENSOR, [demangle(item)]
+            case SymbolRefAttr():
+                return FUNC, self._func(FuncAttr(item))
+            case FuncAttr():
+                return FUNC, self._func(item)
+        raise UnsupportedError(complaint + (item.printed or type(item).__name__))
+
+    def _func(self, func: FuncAttr) -> list[Buffer]:
+        chunks: list[Buffer] = [delimited(1, to_bytes(func.name))] if func.name else []
+        for name in sorted(func.attributes):
+            chunks += self.entry(2, name, func.attributes[name])
+        return chunks
+
+
+def _float32(value: float) -> bytes:
+    try:
+        return struct.pack("<f", value)
+    except OverflowError:
+        return struct.pack("<f", math.copysign(math.inf, value))
 
 
 def decode_attribute(value: Message) -> Attribute:
-    case = value.WhichOneof("value")
-    if case is None:
-        return UnitAttr()
-    if case == "placeholder":
-        return PlaceholderAttr(value.placeholder)
-    if case == "list":
-        lists = value.list
-        return ArrayAttr(
-            [decode(x) for name, decode in _DECODERS.items() for x in getattr(lists, name)]
-        )
-    if case not in _DECODERS:
-        raise FormatError(f"unknown kind of attribute {case!r}")
-    return _DECODERS[case](getattr(value, case))
+    return Decoder().attribute(value)
+
+
+def encode_attribute(attribute: Attribute) -> bytes:
+    """A serialized `AttrValue`."""
+    return b"".join(Encoder().attribute(attribute))
 
 
 def decode_full_type(full_type: Message) -> FullTypeAttr:
     case = full_type.WhichOneof("attr")
-    payload = None if case is None else _DECODERS[case](getattr(full_type, case))
+    payload = case and (StringAttr(full_type.s) if case == "s" else IntAttr(full_type.i))
     return FullTypeAttr(full_type.type_id, map(decode_full_type, full_type.args), payload)
+
+
+def encode_full_type(full_type: FullTypeAttr) -> bytes:
+    """A serialized `FullTypeDef`."""
+    fields = [integer(1, full_type.type_id)] if full_type.type_id else []
+    fields += [delimited(2, encode_full_type(arg)) for arg in full_type.args]
+    if isinstance(full_type.payload, StringAttr):
+        fields.append(delimited(3, full_type.payload.data))
+    elif isinstance(full_type.payload, IntAttr):
+        fields.append(integer(4, full_type.payload.value))
+    elif full_type.payload is not None:
+        raise UnsupportedError("Unsupported attr kind in FullType")
+    return b"".join(fields)

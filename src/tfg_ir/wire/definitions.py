@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from tfg_ir.ir.attributes import Attribute
 from tfg_ir.ir.definitions import ArgDef, AttrDef, OpDef
 from tfg_ir.ir.types import BY_ENUM
 from tfg_ir.schemas import Message
 from tfg_ir.wire.attributes import decode_attribute, decode_full_type
+from tfg_ir.wire.types import UnsupportedError
 
 
 def decode_definition(op: Message) -> OpDef:
@@ -34,11 +36,19 @@ def _decode_arg(arg: Message) -> ArgDef:
 
 
 def _decode_attr(attr: Message) -> AttrDef:
-    limited = attr.HasField("allowed_values")
+    allowed = _decode_known(attr.allowed_values) if attr.HasField("allowed_values") else None
     return AttrDef(
         attr.name,
         attr.type,
-        decode_attribute(attr.default_value) if attr.HasField("default_value") else None,
-        tuple(decode_attribute(attr.allowed_values).children()) if limited else None,
+        _decode_known(attr.default_value) if attr.HasField("default_value") else None,
+        None if allowed is None else tuple(allowed.children()),
         attr.minimum if attr.has_minimum else None,
     )
+
+
+def _decode_known(value: Message) -> Attribute | None:
+    """A model's own definitions may mention dtypes that are newer than ours."""
+    try:
+        return decode_attribute(value)
+    except UnsupportedError:
+        return None

@@ -1,44 +1,194 @@
-"""`DataType`, `TensorShapeProto` and `TensorProto` as the IR's own objects."""
+"""`TensorProto` as a tensor. Large data is read and written as views, never copied."""
 
 from __future__ import annotations
 
+import math
 import struct
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
 
-from tfg_ir.errors import FormatError
-from tfg_ir.ir.tensors import Tensor
-from tfg_ir.ir.types import BY_ENUM, STRING, DType, Shape
-from tfg_ir.schemas import Message
+from tfg_ir.ir.tensors import Tensor, TensorData
+from tfg_ir.ir.types import BOOL, DType
+from tfg_ir.schemas import Message, message, parse
+from tfg_ir.schemas.fields import (
+    DELIMITED,
+    LARGE,
+    VARINT,
+    Buffer,
+    Field,
+    delimited,
+    enclose,
+    integer,
+    read_varint,
+    scan,
+    varint,
+)
+from tfg_ir.wire.types import (
+    UnsupportedError,
+    decode_dtype,
+    decode_shape,
+    encode_dtype,
+    encode_shape,
+)
 
-# dtype -> the field that lists its values, and the struct code of one of them
-_VALUE_FIELDS = {
-    "float32": ("float_val", "f"),
-    "float64": ("double_val", "d"),
-    "int32": ("int_val", "i"),
-    "int64": ("int64_val", "q"),
-    "bool": ("bool_val", "?"),
-    "uint8": ("int_val", "B"),
+__all__ = ["decode_dtype", "decode_shape", "decode_tensor", "encode_tensor", "read_tensor"]
+
+DTYPE, SHAPE, CONTENT, STRING_VAL, RESOURCE_VAL, VARIANT_VAL = 1, 2, 4, 8, 14, 15
+_MAX_RANK = 254
+
+
+class _Listing(NamedTuple):
+    """How a dtype's elements are listed one by one."""
+
+    number: int
+    code: str = ""
+    """The `struct` code of an element that is listed as a varint; empty if as its own bytes."""
+
+
+_LISTINGS = {
+    name: listing
+    for names, listing in {
+        "float32": _Listing(5),
+        "float64": _Listing(6),
+        "complex64": _Listing(9),
+        "complex128": _Listing(12),
+        "float16 bfloat16": _Listing(13, "H"),
+        "int32 qint32": _Listing(7, "i"),
+        "int16 qint16": _Listing(7, "h"),
+        "int8 qint8 int4 int2": _Listing(7, "b"),
+        "uint16 quint16": _Listing(7, "H"),
+        "uint8 quint8 uint4 uint2": _Listing(7, "B"),
+        "int64": _Listing(10, "q"),
+        "uint32": _Listing(16, "I"),
+        "uint64": _Listing(17, "Q"),
+        "bool": _Listing(11, "?"),
+        "string": _Listing(STRING_VAL),
+        "resource": _Listing(RESOURCE_VAL),
+        "variant": _Listing(VARIANT_VAL),
+    }.items()
+    for name in names.split()
 }
+_FLOAT8 = _Listing(18)
 
 
-def decode_dtype(enum: int) -> DType:
-    if enum not in BY_ENUM:
-        raise FormatError(f"unknown dtype {enum}")
-    return BY_ENUM[enum]
-
-
-def decode_shape(shape: Message) -> Shape:
-    if shape.unknown_rank:
-        return None
-    return tuple([dim.size if dim.size >= 0 else None for dim in shape.dim])
+class ReadTensor(NamedTuple):
+    tensor: Tensor
+    """The elements of variants and resources are serialized messages."""
+    is_whole: bool
+    """Whether the proto says nothing more, such as the names of dimensions."""
 
 
 def decode_tensor(tensor: Message) -> Tensor:
-    dtype = decode_dtype(tensor.dtype)
-    shape = tuple([dim.size for dim in tensor.tensor_shape.dim])
-    if dtype is STRING:
-        return Tensor(dtype, shape, tuple(tensor.string_val))
-    if tensor.tensor_content:
-        return Tensor(dtype, shape, tensor.tensor_content)
-    field, code = _VALUE_FIELDS[dtype.name]
-    values = getattr(tensor, field)
-    return Tensor(dtype, shape, struct.pack(f"<{len(values)}{code}", *values))
+    return read_tensor(tensor.SerializeToString()).tensor
+
+
+def read_tensor(data: Buffer) -> ReadTensor:
+    """Raises `UnsupportedError` for what TensorFlow would refuse to make a tensor of."""
+    enum, encoded_shape, content, others = 0, b"", None, []
+    for field in scan(data):
+        if field.number == DTYPE and field.wire_type == VARINT:
+            enum = read_varint(field.payload, 0)[0]
+        elif field.number == SHAPE and field.wire_type == DELIMITED:
+            encoded_shape += field.payload
+        elif field.number == CONTENT and field.wire_type == DELIMITED:
+            content = field.payload
+        else:
+            others.append(field)
+    dtype = decode_dtype(enum)
+    if dtype.is_ref:
+        raise UnsupportedError(f"a tensor cannot be of dtype {dtype.name}")
+    shape, count, is_plain = _read_shape(encoded_shape)
+    listing = _LISTINGS.get(dtype.name, _FLOAT8)
+    listed = [field for field in others if field.number == listing.number]
+    if not count:
+        elements: TensorData = b""
+    elif content:
+        elements = _content(dtype, count, content)
+    else:
+        elements = _listed(dtype, listing, listed)[: count * (dtype.itemsize or 1)]
+    if isinstance(elements, memoryview) and len(elements) < LARGE:
+        elements = bytes(elements)
+    return ReadTensor(Tensor(dtype, shape, elements), is_plain and len(listed) == len(others))
+
+
+@lru_cache(maxsize=4096)
+def _read_shape(encoded: bytes) -> tuple[tuple[int, ...], int, bool]:
+    shape = tuple([dim.size for dim in parse("TensorShapeProto", encoded).dim])
+    if len(shape) > _MAX_RANK or min(shape, default=0) < 0 or math.prod(shape) >= 2**63:
+        raise UnsupportedError(f"a tensor cannot have the shape {list(shape)}")
+    return shape, math.prod(shape), encode_shape(shape) == encoded
+
+
+def _content(dtype: DType, count: int, content: memoryview) -> TensorData:
+    if dtype.bits:
+        if len(content) != count * dtype.itemsize:
+            raise UnsupportedError(f"{len(content)} bytes are not {count} of {dtype.name}")
+        return content
+    # All the lengths come first, and then all the bytes.
+    sizes, position = [], 0
+    while len(sizes) < count and position < len(content) and _has_varint(content, position):
+        size, position = read_varint(content, position)
+        sizes.append(size)
+    if len(sizes) != count or position + sum(sizes) != len(content):
+        raise UnsupportedError(f"{len(content)} bytes are not {count} of {dtype.name}")
+    return tuple([bytes(content[position : (position := position + size)]) for size in sizes])
+
+
+def _has_varint(data: memoryview, position: int) -> bool:
+    return min(data[position : position + 10]) < 0x80
+
+
+def _listed(dtype: DType, listing: _Listing, fields: list[Field]) -> TensorData:
+    if not dtype.bits:
+        return tuple([bytes(field.payload) for field in fields if field.wire_type == DELIMITED])
+    if not listing.code:
+        data = fields[0].payload if len(fields) == 1 else b"".join(f.payload for f in fields)
+        if len(data) % dtype.itemsize:
+            raise UnsupportedError(f"{len(data)} bytes are no whole number of {dtype.name}")
+        return data
+    proto = parse("TensorProto", b"".join([field.encoded for field in fields]))
+    values = getattr(proto, message("TensorProto").DESCRIPTOR.fields_by_number[listing.number].name)
+    if dtype.bits < 8 and dtype is not BOOL:
+        span, low = 1 << dtype.bits, -(1 << dtype.bits - 1) if dtype.category == "int" else 0
+        values = [(value - low) % span + low for value in values]
+    try:
+        return struct.pack(f"<{len(values)}{listing.code}", *values)
+    except struct.error:  # as in C++, a value that is too wide loses its high bits
+        mask = (1 << 8 * dtype.itemsize) - 1
+        return struct.pack(f"<{len(values)}{listing.code.upper()}", *(v & mask for v in values))
+
+
+def encode_tensor(tensor: Tensor) -> list[Buffer]:
+    """A splat is one listed value, and a tensor that stops early still does."""
+    if tensor.is_splat:
+        return with_values(tensor, tensor.data[: tensor.dtype.itemsize or 1])
+    if not tensor.dtype.bits or tensor.stored_count < tensor.size:
+        return with_values(tensor, tensor.data)
+    return with_content(tensor)
+
+
+def with_values(tensor: Tensor, data: TensorData) -> list[Buffer]:
+    """The `TensorProto` that lists these elements in the field for their dtype."""
+    listing = _LISTINGS.get(decode_dtype(encode_dtype(tensor.dtype.base)).name, _FLOAT8)
+    if isinstance(data, tuple):
+        return [b"".join([_describe(tensor), *(delimited(listing.number, item) for item in data)])]
+    if listing.code:
+        values: Iterable[int] = struct.unpack(
+            f"<{len(data) // struct.calcsize('<' + listing.code)}{listing.code}", data
+        )
+        data = b"".join(map(varint, values))
+    return [_describe(tensor), *(enclose(listing.number, [data]) if data else ())]
+
+
+def with_content(tensor: Tensor) -> list[Buffer]:
+    """The `TensorProto` that has every element in `tensor_content`."""
+    data = tensor.expanded()
+    if isinstance(data, tuple):
+        data = b"".join([*(varint(len(item)) for item in data), *data])
+    return [_describe(tensor), *(enclose(CONTENT, [data]) if data else ())]
+
+
+def _describe(tensor: Tensor) -> bytes:
+    dtype = integer(DTYPE, encode_dtype(tensor.dtype.base))
+    return dtype + delimited(SHAPE, encode_shape(tensor.shape))

@@ -1,0 +1,74 @@
+"""A function as a serialized `FunctionDef`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import repeat
+
+from tfg_ir.dialect.graphs import Function, Module, declared_name
+from tfg_ir.errors import FormatError
+from tfg_ir.formats import extras
+from tfg_ir.formats.edges_export import FunctionNames, distinct_names
+from tfg_ir.formats.extras import Spelling
+from tfg_ir.formats.functiondef_import import NODE_DEF, is_same, rewritten
+from tfg_ir.formats.functiondef_signature import SignatureWriter, declared_names
+from tfg_ir.formats.nodedef_export import NodeWriter
+from tfg_ir.ir.attributes import ArrayAttr, DictAttr, StringAttr
+from tfg_ir.ir.types import CONTROL
+from tfg_ir.schemas import Message, parse
+from tfg_ir.schemas.fields import Buffer, scan, to_str
+
+
+def export_function(module: Module, function: Function, writer: NodeWriter) -> list[Buffer]:
+    arguments, results = declared_names(function)
+    if len(results) != len(function.returned):
+        raise FormatError(
+            f"it declares {len(results)} results and returns {len(function.returned)}"
+        )
+    ops = function.body.ops()[:-1]
+    arguments = list(distinct_names(arguments, repeat("arg")))
+    results = list(distinct_names(results, repeat("result")))
+    names = FunctionNames(module, function, ops, arguments)
+    awaited = [to_str(names.text(token)[1:]) for token in function.terminator.controls]
+    labels = distinct_names(control_labels(function), awaited)
+    header = SignatureWriter(writer.encoder).proto(function, arguments, results, labels)
+    header = _preserved_header(function, header)
+    returned = tuple(names.text(value) for value in function.returned)
+    spelling = Spelling.of(function.attributes.get(extras.INPUTS))
+    if spelling is not None and spelling.usual == returned:
+        returned = spelling.written
+    header.ret.update({name: to_str(text) for name, text in zip(results, returned) if text})
+    header.control_ret.update(dict(zip(labels, awaited)))
+    return with_nodes(header, writer.write(ops, names, NODE_DEF))
+
+
+def control_labels(function: Function) -> Sequence[str]:
+    """The name of each control result, or nothing where it has none."""
+    terminator = function.terminator
+    listed = terminator.attributes.typed("control_ret_attrs", ArrayAttr) or ArrayAttr()
+    given = [item for item in listed.items if isinstance(item, DictAttr)]
+    if function.is_generic:
+        results = zip(function.function_type.results, function.result_attributes)
+        given = [attributes for type_, attributes in results if type_ is CONTROL]
+    count = len(terminator.controls)
+    return [*map(declared_name, given), *[""] * count][:count]
+
+
+def with_nodes(header: Message, nodes: list[Buffer]) -> list[Buffer]:
+    """The nodes go after the signature, where TensorFlow puts them."""
+    data = header.SerializeToString(deterministic=True)
+    end = len(next(scan(data)).encoded)
+    return [data[:end], *nodes, data[end:]]
+
+
+def _preserved_header(function: Function, current: Message) -> Message:
+    """The header that the file had, if the function still says the same."""
+    preserved = function.attributes.typed(extras.SIGNATURE_PROTO, StringAttr)
+    if preserved is None:
+        return current
+    header = parse("FunctionDef", preserved.data)
+    was, now = rewritten(header, function.is_generic), type(current)()
+    now.CopyFrom(current)
+    for proto in (was, now):  # the text form sorts them
+        proto.signature.attr.sort(key=lambda attr: attr.name)
+    return header if is_same(was, now) else current

@@ -1,0 +1,149 @@
+"""Operations as serialized `NodeDef`s."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from tfg_ir.dialect.kinds import EXTRA_PREFIX, FULL_TYPE, GET_RESULT, MISSING
+from tfg_ir.errors import Error, FormatError
+from tfg_ir.formats import extras
+from tfg_ir.formats.edges_export import Names
+from tfg_ir.formats.extras import Spelling, bytes_in
+from tfg_ir.formats.nodedef_import import (
+    ASSIGNED_DEVICE,
+    ATTR,
+    DEBUG_INFO,
+    DEVICE,
+    INPUT,
+    NAME,
+    OP,
+    TYPE,
+    is_reserved,
+)
+from tfg_ir.ir.attributes import DictAttr, FullTypeAttr, StringAttr
+from tfg_ir.ir.kinds import OpKind, Trait
+from tfg_ir.ir.locations import FusedLocation, Location, NameLocation
+from tfg_ir.ir.operations import Operation
+from tfg_ir.schemas.fields import (
+    DELIMITED,
+    LARGE,
+    Buffer,
+    delimited,
+    enclose,
+    header,
+    to_bytes,
+    varint,
+)
+from tfg_ir.wire.attributes import Encoder, encode_full_type
+from tfg_ir.wire.entries import read_entry
+
+_NAME_TAG, _INPUT_TAG = (varint(number << 3 | DELIMITED) for number in (NAME, INPUT))
+_NAMED_LOCATIONS = (NameLocation, FusedLocation)
+
+
+class NodeWriter:
+    """Writes the nodes of one module. Nodes that share their attributes share the work."""
+
+    encoder = Encoder()
+
+    def __init__(self) -> None:
+        self._ops: dict[OpKind, bytes] = {}
+        self._details: dict[tuple[int, str, str], list[Buffer]] = {}
+
+    def write(self, ops: Iterable[Operation], names: Names, number: int) -> list[Buffer]:
+        """The nodes, each as field `number` of the message that holds them."""
+        chunks: list[Buffer] = []
+        small: list[Buffer] = []
+        tag, known_ops, known_details = varint(number << 3 | DELIMITED), self._ops, self._details
+        labels, label_of = names.labels, names.__getitem__
+        for op in ops:
+            if op.kind is MISSING or op.kind is GET_RESULT:
+                continue
+            try:
+                op_field = known_ops.get(op.kind) or self._op_field(op)
+                key = id(op.attributes), op.device, op.assigned_device
+                details = known_details.get(key)
+                if details is None:
+                    details = known_details[key] = self._details_of(op)
+                inputs = [*map(label_of, op.inputs), *map(label_of, op.controls)]
+                if op.origin is not None or extras.INPUTS in op.attributes.entries:
+                    inputs = _as_written(op, inputs)
+            except Error as error:
+                self.locate(error, op)
+                raise
+            start = _INPUT_TAG.join([_NAME_TAG + labels[op] + op_field, *inputs])
+            if isinstance(op.location, _NAMED_LOCATIONS) and extras.DEBUG_INFO not in op.attributes:
+                details = [*details, _debug_info(*_original_names(op.location))]
+            if len(details) == 1 and len(rest := details[0]) < LARGE:
+                small += tag, varint(len(start) + len(rest)), start, rest
+            else:
+                chunks += b"".join(small), *enclose(number, [start, *details])
+                small.clear()
+        chunks.append(b"".join(small))
+        return chunks
+
+    def locate(self, error: Error, op: Operation) -> None:
+        error.node = error.node or op.name or op.kind.name
+
+    def check_kind(self, op: Operation) -> None:
+        if op.kind.has(Trait.REGION_CONTROL_FLOW):
+            raise FormatError(f"a GraphDef cannot hold the regions of {op.kind.name}")
+        if op.kind.dialect != "tfg" or op.kind.has(Trait.INTRINSIC):
+            raise FormatError(f"a GraphDef cannot hold {op.kind.full_name}")
+
+    def _op_field(self, op: Operation) -> bytes:
+        self.check_kind(op)
+        return self._ops.setdefault(op.kind, delimited(OP, to_bytes(op.kind.name)))
+
+    def _details_of(self, op: Operation) -> list[Buffer]:
+        """All that follows the inputs."""
+        attributes = op.attributes
+        chunks: list[Buffer] = [delimited(DEVICE, to_bytes(op.device))] if op.device else []
+        for entry in self._entries(attributes):
+            chunks += entry
+        if op.assigned_device:
+            chunks += self.encoder.entry(ATTR, ASSIGNED_DEVICE, StringAttr(op.assigned_device))
+        if (origins := attributes.typed(extras.DEBUG_INFO, DictAttr)) is not None:
+            names = (bytes_in(origins.get(key)) for key in ("nodes", "functions"))
+            chunks.append(_debug_info(*names) or delimited(DEBUG_INFO, b""))
+        if full_type := attributes.typed(FULL_TYPE, FullTypeAttr):
+            chunks.append(delimited(TYPE, encode_full_type(full_type)))
+        chunks += bytes_in(attributes.get(extras.OTHER_FIELDS))
+        return [b"".join(chunks)] if sum(map(len, chunks)) < LARGE else chunks
+
+    def is_tensorflows(self, name: str) -> bool:
+        return name != FULL_TYPE and not name.startswith(EXTRA_PREFIX)
+
+    def _entries(self, attributes: DictAttr) -> Iterator[Sequence[Buffer]]:
+        wire = dict(attributes.wire or {})
+        for encoded in bytes_in(attributes.get(extras.ATTR_PROTOS)):
+            name, value, _ = read_entry(encoded)
+            if is_reserved(name) or (value is None and name not in attributes):
+                yield [delimited(ATTR, encoded)]
+            elif value == attributes.get(name):
+                wire.setdefault(name, encoded)
+        for name in attributes if attributes.wire else sorted(attributes):
+            if name in wire:
+                yield header(ATTR, len(wire[name])), wire[name]
+            elif self.is_tensorflows(name):
+                yield self.encoder.entry(ATTR, name, attributes[name])
+
+
+def _as_written(op: Operation, labels: list[bytes]) -> list[bytes]:
+    """The inputs as the file had them, if they still are the same ones."""
+    spelling = op.origin or Spelling.of(op.attributes.get(extras.INPUTS))
+    if isinstance(spelling, Spelling) and labels == [Names.label(text) for text in spelling.usual]:
+        return [Names.label(text) for text in spelling.written]
+    return labels
+
+
+def _original_names(location: Location) -> tuple[list[bytes], list[bytes]]:
+    """The nodes and the functions in a location such as `fused["node@function"]`."""
+    parts = location.parts if isinstance(location, FusedLocation) else (location,)
+    split = [to_bytes(p.name).partition(b"@") for p in parts if isinstance(p, NameLocation)]
+    return [node for node, _, _ in split], [function for _, _, function in split if function]
+
+
+def _debug_info(nodes: Iterable[bytes], functions: Iterable[bytes]) -> bytes:
+    fields = [*(delimited(1, name) for name in nodes), *(delimited(2, name) for name in functions)]
+    return delimited(DEBUG_INFO, b"".join(fields)) if fields else b""
