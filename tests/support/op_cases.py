@@ -1,0 +1,39 @@
+"""Seeded calls of every op that has a kernel, most of them valid and some not."""
+
+import zlib
+from collections.abc import Iterator
+
+import numpy as np
+
+from support.op_case import Case, Draw, case, run_in_tensorflow
+from support.op_generators import GENERATORS
+
+__all__ = ["Case", "case", "cases", "run_in_tensorflow"]
+
+
+def cases(seed: int, ops=None, *, bad: bool = True) -> Iterator[Case]:
+    """For each op, or each of `ops`: a plausible case, and with `bad` a damaged copy of it."""
+    for op in GENERATORS if ops is None else ops:
+        draw = Draw([seed, zlib.crc32(op.encode())])
+        plausible = GENERATORS[op](draw, op)
+        yield plausible
+        if bad and plausible.inputs:
+            yield damaged(plausible, draw)
+
+
+def damaged(original: Case, draw: Draw) -> Case:
+    """With the rank, a size or an integer of one input changed."""
+    inputs = list(original.inputs)
+    position = draw.int(0, len(inputs) - 1)
+    x = inputs[position]
+    if x.dtype.kind == "i" and x.size and draw.flag(0.6):
+        x = x.copy()
+        x.flat[draw.int(0, x.size - 1)] = draw.pick(-7, -2, -1, 0, 1, 2, 5, 9)
+    elif x.ndim and draw.flag(0.6):
+        shape = list(x.shape)
+        shape[draw.int(0, x.ndim - 1)] = draw.int(0, 5)
+        x = np.resize(x, shape) if x.size else draw.like(x, shape)
+    else:
+        x = x[0, ...] if x.ndim and len(x) and draw.flag() else x[None]
+    inputs[position] = x
+    return original._replace(inputs=inputs)

@@ -1,0 +1,557 @@
+"""How to draw a plausible call of each op."""
+
+import numpy as np
+
+from support.op_case import ANY, COMPLEX, FLOATS, INTEGERS, NUMBERS, REALS, case
+from tfg_ir.ops.registry import op_kind
+
+GENERATORS = {}
+WIDE = ("float32", "float64")
+
+
+def generates(names):
+    def declare(function):
+        GENERATORS.update(dict.fromkeys(names.split(), function))
+        return function
+
+    return declare
+
+
+def allowed(op, among=ANY, attribute="T"):
+    declared = op_kind(op).definition.attrs.get(attribute)
+    if declared is None:
+        return ("bool",)
+    names = [item.value.name for item in declared.allowed or ()]
+    return tuple(name for name in among if name in names or not names)
+
+
+def int64(values):
+    return np.array(values, np.int64)
+
+
+# Elementwise
+
+
+@generates("""Neg Abs Conj Invert LogicalNot Exp Expm1 Log Log1p Sqrt Sin Cos Tan Sinh Cosh Tanh
+    Asin Acos Atan Asinh Acosh Atanh Floor Ceil Rint IsNan IsInf IsFinite Erf Erfc Lgamma Square
+    Rsqrt Sigmoid Inv Reciprocal Softplus Softsign Elu Selu Relu Relu6 LeakyRelu Round Sign
+    PopulationCount Identity Snapshot StopGradient PreventGradient ZerosLike OnesLike Shape Size
+    Rank Where""")
+def unary(d, op):
+    return case(op, d.tensor(dtypes=allowed(op), special=True))
+
+
+@generates("""Add AddV2 Sub Mul Div RealDiv TruncateDiv FloorDiv Mod TruncateMod FloorMod Pow
+    Maximum Minimum Less LessEqual Greater GreaterEqual Equal NotEqual LogicalAnd LogicalOr
+    BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift Atan2 MulNoNan DivNoNan Xdivy Xlogy
+    Xlog1py NextAfter SquaredDifference""")
+def binary(d, op):
+    shape = d.shape()
+    x = d.array(d.broadcastable(shape), allowed(op), special=True)
+    return case(op, x, d.like(x, d.broadcastable(shape), special=True))
+
+
+@generates("""ReluGrad Relu6Grad EluGrad SeluGrad SoftplusGrad TanhGrad SigmoidGrad SqrtGrad
+    RsqrtGrad ReciprocalGrad ApproximateEqual""")
+def same_shapes(d, op):
+    x = d.tensor(dtypes=allowed(op, WIDE + COMPLEX))
+    return case(op, x, d.like(x))
+
+
+@generates("Real Imag Angle ComplexAbs Complex")
+def complex_parts(d, op):
+    real, whole = d.pick(*zip(WIDE, COMPLEX))
+    if op == "Complex":
+        x = d.tensor(dtypes=real, special=True)
+        return case(op, x, d.like(x, d.broadcastable(x.shape)), Tout=whole)
+    return case(op, d.tensor(dtypes=whole), Tout=real)
+
+
+@generates("Cast Bitcast")
+def casts(d, op):
+    if op == "Bitcast":
+        x = d.array([*d.shape(), d.pick(1, 2, 4)], NUMBERS)
+        return case(op, x, type=d.pick(*INTEGERS))
+    x = d.tensor(dtypes=(*NUMBERS, "bool"), special=d.flag())
+    return case(op, x, DstT=d.pick(*NUMBERS, "bool"), Truncate=d.flag(0.1))
+
+
+@generates("Select SelectV2 ClipByValue")
+def ternary(d, op):
+    x = d.tensor(dtypes=REALS if op == "ClipByValue" else ANY, special=True)
+    if op == "ClipByValue":
+        return case(op, x, *(d.like(x, d.pick([], x.shape)) for _ in "lh"))
+    if op == "Select":
+        return case(op, d.array(d.pick([], x.shape[:1], x.shape), "bool"), x, d.like(x))
+    condition = d.array(d.broadcastable(x.shape), "bool")
+    return case(op, condition, x, d.like(x, d.broadcastable(x.shape)))
+
+
+# Reductions
+
+
+@generates("Sum Mean Prod Max Min All Any EuclideanNorm")
+def reduction(d, op):
+    x = d.tensor(dtypes=allowed(op, NUMBERS), special=d.flag(0.3))
+    return case(op, x, d.index_vector(d.axes(x.ndim)), keep_dims=d.flag())
+
+
+@generates("ArgMax ArgMin Cumsum Cumprod CumulativeLogsumexp")
+def along_an_axis(d, op):
+    if op.startswith("Arg"):
+        x = d.tensor(1, dtypes=REALS, special=True)
+        return case(op, x, d.axis(x.ndim), output_type=d.pick("int32", "int64"))
+    x = d.tensor(1, dtypes=allowed(op, NUMBERS))
+    return case(op, x, d.axis(x.ndim), exclusive=d.flag(), reverse=d.flag())
+
+
+@generates("TopKV2 InTopKV2 LowerBound UpperBound Bucketize BoostedTreesBucketize")
+def ordering(d, op):
+    x = d.tensor(2, 2, ("float32", "int32", "uint8") if op[0] in "TLU" else "float32")
+    bounds = sorted(map(float, d.ints(3, -3, 3)))
+    return {
+        "TopKV2": lambda: case(op, x, d.int(0, x.shape[1])),
+        "InTopKV2": lambda: case(op, x, d.indices([len(x)], 5), d.int(0, 3)),
+        "Bucketize": lambda: case(op, x.round(), boundaries=bounds),
+        "BoostedTreesBucketize": lambda: case(op, [x.ravel().round()], [bounds]),
+    }.get(op, lambda: case(op, np.sort(x), d.like(x, [len(x), 3])))()
+
+
+@generates("Unique UniqueWithCounts ListDiff Bincount DenseBincount")
+def counting(d, op):
+    x = d.array([d.int(0, 12)], ("int32", "int64", "float32", "string"))
+    if op.endswith("Bincount"):
+        return case(op, d.indices(x.shape, 6), d.int(0, 7), d.array(d.pick([0], x.shape)))
+    return case(op, x, d.like(x, [4])) if op == "ListDiff" else case(op, x)
+
+
+# Making and rearranging
+
+
+@generates("Fill BroadcastTo BroadcastArgs BroadcastGradientArgs EnsureShape Reshape")
+def from_shape(d, op):
+    shape = d.shape()
+    if op == "Fill":
+        return case(op, d.index_vector(shape), d.array([], ANY))
+    if op == "BroadcastTo":
+        return case(op, d.array(d.broadcastable(shape), ANY), d.index_vector(shape))
+    if op == "EnsureShape":
+        return case(op, d.array(shape), shape=[None if d.flag() else n for n in shape])
+    if op == "Reshape":
+        sizes = [-1 if i == 1 else n for i, n in enumerate(shape[::-1] + [1] * d.flag())]
+        return case(op, d.array(shape, ANY), d.index_vector(sizes))
+    return case(op, d.broadcastable(shape), d.broadcastable(shape))
+
+
+@generates("Range LinSpace")
+def sequences(d, op):
+    if op == "LinSpace":
+        return case(op, *d.array([2], WIDE), d.int(1, 6))
+    start, limit, step = d.array([3], (*WIDE, "int32", "int64"))
+    return case(op, start, limit, abs(step) if limit > start else -abs(step))
+
+
+@generates("ExpandDims Squeeze Transpose ConjugateTranspose InvertPermutation ReverseV2 Roll Tile")
+def rearrange(d, op):
+    x = d.tensor(1)
+    order = d.index_vector(d.rng.permutation(x.ndim))
+    ones = [axis for axis in d.axes(x.ndim) if x.shape[axis] == 1]
+    return {
+        "ExpandDims": lambda: case(op, x, d.axis(x.ndim + 1)),
+        "Squeeze": lambda: case(op, x, squeeze_dims=ones),
+        "InvertPermutation": lambda: case(op, order),
+        "ReverseV2": lambda: case(op, x, d.axes(x.ndim)),
+        "Roll": lambda: case(op, x, d.ints(2, -5, 5), [d.axis(x.ndim), d.axis(x.ndim)]),
+        "Tile": lambda: case(op, x, d.index_vector([d.size() for _ in x.shape])),
+    }.get(op, lambda: case(op, x, order))()
+
+
+@generates("ReverseSequence")
+def reverse_sequence(d, op):
+    x = d.tensor(2)
+    batch, time = d.rng.permutation(x.ndim)[:2].tolist()
+    lengths = d.indices([x.shape[batch]], x.shape[time] + 1, "int64")
+    return case(op, x, lengths, seq_dim=time, batch_dim=batch)
+
+
+@generates("Pack AddN IdentityN ShapeN")
+def several(d, op):
+    x = d.tensor(dtypes=NUMBERS if op == "AddN" else ANY)
+    attrs = {"axis": d.axis(x.ndim + 1)} if op == "Pack" else {}
+    return case(op, [d.like(x) for _ in range(d.int(1, 3))], **attrs)
+
+
+@generates("Concat ConcatV2 ConcatOffset Split SplitV Unpack")
+def join_and_split(d, op):
+    x = d.tensor(1)
+    axis, sizes = d.axis(x.ndim), d.shape(2, 3)
+    parts = [d.like(x, np.where(np.arange(x.ndim) == axis % x.ndim, n, x.shape)) for n in sizes]
+    whole, count = np.concatenate(parts, axis), len(sizes)
+    return {
+        "Concat": lambda: case(op, axis, parts),
+        "ConcatV2": lambda: case(op, parts, axis),
+        "ConcatOffset": lambda: case(op, axis, [part.shape for part in parts]),
+        "Split": lambda: case(op, axis, np.concatenate([x] * count, axis), num_split=count),
+        "SplitV": lambda: case(op, whole, int64([-1, *sizes[1:]]), axis, num_split=count),
+        "Unpack": lambda: case(op, x, num=x.shape[axis], axis=axis),
+    }[op]()
+
+
+@generates("Pad PadV2 MirrorPad")
+def pads(d, op):
+    x = d.tensor(1)
+    pairs = d.indices([x.ndim, 2], 2 if op == "MirrorPad" else 3)
+    if op == "MirrorPad":
+        return case(op, x, pairs, mode=d.pick("REFLECT", "SYMMETRIC"))
+    return case(op, x, pairs) if op == "Pad" else case(op, x, pairs, d.like(x, []))
+
+
+@generates("Slice")
+def plain_slice(d, op):
+    x = d.tensor()
+    begin = [d.int(0, n) for n in x.shape]
+    return case(op, x, begin, [d.int(-1, n - start) for n, start in zip(x.shape, begin)])
+
+
+@generates("StridedSlice StridedSliceGrad TensorStridedSliceUpdate")
+def strided(d, op):
+    x = d.tensor(1, dtypes=REALS)
+    count = d.int(1, x.ndim)
+    steps = [d.pick(1, 1, 1, 2, -1, -2) for _ in range(count)]
+    bounds = d.ints(count, -2, 2), d.ints(count, -5, 5), steps
+    if op == "StridedSlice":
+        masks = {
+            f"{name}_mask": d.int(0, 2**count - 1) * d.flag()
+            for name in ("begin", "end", "new_axis", "shrink_axis")
+        }
+        return case(op, x, *bounds, **masks, ellipsis_mask=d.flag(0.3) << d.int(0, count - 1))
+    part = d.like(x[tuple(map(slice, *bounds))])
+    return case(op, x.shape if op == "StridedSliceGrad" else x, *bounds, part)
+
+
+@generates("SpaceToDepth DepthToSpace SpaceToBatchND BatchToSpaceND SpaceToBatch BatchToSpace")
+def blocks(d, op):
+    size, (n, h, w, c) = d.int(2, 3), d.shape(4, 4)
+    edges = [[1, size - 1], [0, 0]]
+    shape = {"Sp": [n, h * size, w * size, c], "De": [n, h, w, c * size**2]}.get(op[:2])
+    x = d.array(shape or [n * size**2, h, w, c], REALS)
+    if "Depth" in op:
+        return case(op, x, block_size=size)
+    return case(op, x, [size] * 2, edges) if "ND" in op else case(op, x, edges, block_size=size)
+
+
+@generates("""Diag DiagPart MatrixDiag MatrixDiagPart MatrixSetDiag MatrixBandPart MatrixDiagV2
+    MatrixDiagV3 MatrixDiagPartV2 MatrixDiagPartV3 MatrixSetDiagV2 MatrixSetDiagV3""")
+def diagonals(d, op):
+    x = d.tensor(2, 3, ("float32", "int32"))
+    k = d.int(-1, 1)
+    diagonal, filler = d.like(np.diagonal(x, k if "V" in op else 0, -2, -1)), d.like(x, [])
+    arguments = {
+        "DiagPart": [d.like(x, x.shape * 2)],
+        "MatrixSetDiag": [x, diagonal],
+        "MatrixBandPart": [x, int64(d.int(-1, 1)), int64(d.int(-1, 1))],
+        "MatrixDiagV": [diagonal, k, *d.pick((-1, -1), x.shape[-2:]), filler],
+        "MatrixDiagPartV": [x, k, filler],
+        "MatrixSetDiagV": [x, diagonal, k],
+    }
+    return case(op, *arguments.get(op.rstrip("23"), [x]))
+
+
+# Indexing
+
+
+@generates("Gather GatherV2 OneHot")
+def gathers(d, op):
+    x = d.tensor(1)
+    if op == "OneHot":
+        indices = d.indices(d.shape(0, 3), 6) - np.int32(1)
+        return case(op, indices, d.size(), *(d.like(x, []) for _ in "10"), axis=d.int(-1, 1))
+    if op == "Gather":
+        return case(op, x, d.indices(d.shape(0, 2), len(x)))
+    axis = d.axis(x.ndim)
+    batch = d.int(0, axis % x.ndim)
+    indices = d.indices([*x.shape[:batch], *d.shape(0, 2)], x.shape[axis], "int64")
+    return case(op, x, indices, axis, batch_dims=batch)
+
+
+@generates("""GatherNd ScatterNd TensorScatterUpdate TensorScatterAdd TensorScatterSub
+    TensorScatterMin TensorScatterMax""")
+def coordinates(d, op):
+    x = d.tensor(1, dtypes=(*WIDE, "int32", "int64"))
+    depth, outer = d.int(1, x.ndim), d.shape(1, 2)
+    indices = np.stack([d.indices(outer, size) for size in x.shape[:depth]], -1)
+    updates = d.like(x, [*outer, *x.shape[depth:]])
+    if op == "ScatterNd":
+        return case(op, indices, updates, x.shape)
+    return case(op, x, indices) if op == "GatherNd" else case(op, x, indices, updates)
+
+
+@generates("DynamicPartition DynamicStitch ParallelDynamicStitch")
+def partitions(d, op):
+    x = d.tensor(1, dtypes=REALS)
+    if op == "DynamicPartition":
+        return case(op, x, d.indices(x.shape[: d.int(0, 2)], 3), num_partitions=3)
+    order = d.rng.permutation(len(x)).astype("int32")
+    return case(op, [order[:1], order[1:]], [x[:1], x[1:]])
+
+
+@generates("""SegmentSum SegmentProd SegmentMean SegmentMax SegmentMin UnsortedSegmentSum
+    UnsortedSegmentProd UnsortedSegmentMax UnsortedSegmentMin SparseSegmentSum SparseSegmentMean
+    SparseSegmentSqrtN SparseSegmentSumWithNumSegments SparseSegmentMeanWithNumSegments
+    SparseSegmentSqrtNWithNumSegments""")
+def segments(d, op):
+    x = d.tensor(1, 3, allowed(op, (*WIDE, "int32")))
+    if op.startswith("Unsorted"):
+        return case(op, x, d.indices(x.shape[: d.int(1, 2)], 5) - np.int32(1), 4)
+    if op.startswith("Segment"):
+        return case(op, x, np.sort(d.indices([len(x)], 4)))
+    count = [5] * op.endswith("Segments")
+    return case(op, x, d.indices([4], len(x)), np.sort(d.indices([4], 4)), *count)
+
+
+@generates("SparseToDense SparseReshape SparseFillEmptyRows SparseTensorDenseMatMul SparseReorder")
+def sparse(d, op):
+    mask = d.tensor(2, 2, "bool")
+    indices, shape = np.argwhere(mask), int64(mask.shape)
+    values = d.array([len(indices)])
+    return {
+        "SparseToDense": lambda: case(op, indices, shape, values, 7.0),
+        "SparseReshape": lambda: case(op, indices, shape, int64([-1, 1, len(mask)])),
+        "SparseReorder": lambda: case(op, indices[::-1], values, shape),
+        "SparseFillEmptyRows": lambda: case(op, indices[:: d.pick(1, -1)], values, shape, 7.0),
+    }.get(op, lambda: case(op, indices, values, shape, d.array([mask.shape[1], 2])))()
+
+
+@generates("RaggedRange")
+def ragged_range(d, op):
+    return case(op, d.ints(3, -3, 3), d.ints(3, -3, 6), d.pick(1, 2, -1))
+
+
+# Neural networks
+
+
+def _window(d, rank, dilates=True):
+    """Attributes, the size of the input and that of the window."""
+    strided = d.flag() or not dilates
+    steps = [1, *d.ints(rank, 1, 2), 1]
+    attrs = {"strides": steps if strided else [1] * (rank + 2), "padding": d.pick("SAME", "VALID")}
+    if not strided:
+        attrs["dilations"] = steps
+    return attrs, d.ints(rank, 5, 7), d.ints(rank, 1, 3)
+
+
+def _output_sizes(attrs, sizes, window):
+    rates = attrs.get("dilations", [1] * 5)[1:]
+    lost = [(k - 1) * r * (attrs["padding"] == "VALID") for k, r in zip(window, rates)]
+    return [-((gone - n) // s) for n, gone, s in zip(sizes, lost, attrs["strides"][1:])]
+
+
+@generates("""Conv2D Conv3D DepthwiseConv2dNative Conv2DBackpropInput Conv3DBackpropInputV2
+    Conv2DBackpropFilter Conv3DBackpropFilterV2 DepthwiseConv2dNativeBackpropInput""")
+def convolutions(d, op):
+    attrs, sizes, window = _window(d, 3 if "3D" in op else 2, dilates=op == "Conv2D")
+    batch, channels, filters = d.size(), d.int(1, 3), d.int(1, 3)
+    groups = d.int(1, 2) if op == "Conv2D" else 1
+    if op.startswith("Depthwise"):
+        attrs["strides"][2] = attrs["strides"][1]
+    x = d.array([batch, *sizes, channels * groups], (*WIDE, "float32"))
+    w = d.like(x, [*window, channels, filters * groups])
+    if "Backprop" not in op:
+        if "3D" not in op and d.flag(0.3):
+            attrs |= {"padding": "EXPLICIT", "explicit_paddings": [0, 0, *d.ints(4, 0, 2), 0, 0]}
+        return case(op, x, w, **attrs)
+    depth = filters * channels if op.startswith("Depthwise") else filters
+    dy = d.like(x, [batch, *_output_sizes(attrs, sizes, window), depth])
+    return case(op, *((x.shape, w) if "Input" in op else (x, w.shape)), dy, **attrs)
+
+
+@generates("MaxPool MaxPoolV2 AvgPool MaxPool3D AvgPool3D ExtractImagePatches Dilation2D")
+def pools(d, op):
+    attrs, sizes, window = _window(d, 3 if "3D" in op else 2, dilates=False)
+    x, ksize = d.array([d.size(), *sizes, d.int(1, 3)], allowed(op, FLOATS)), [1, *window, 1]
+    if op == "MaxPoolV2":
+        return case(op, x, ksize, attrs.pop("strides"), **attrs)
+    if op == "ExtractImagePatches":
+        return case(op, x, ksizes=ksize, rates=[1, 2, 1, 1], **attrs)
+    if op == "Dilation2D":
+        return case(op, x, d.like(x, [*window, x.shape[3]]), rates=[1, 1, 2, 1], **attrs)
+    return case(op, x, ksize=ksize, **attrs)
+
+
+@generates("Softmax LogSoftmax L2Loss LRN BiasAdd BiasAddV1 BiasAddGrad")
+def layers(d, op):
+    if op == "LRN":
+        return case(op, d.tensor(4, 4, "float32"), depth_radius=d.int(0, 2), alpha=0.3, beta=0.7)
+    x = d.tensor(2, dtypes=FLOATS, special=op == "Softmax" and d.flag(0.3))
+    attrs = {"data_format": "NCHW"} if op in ("BiasAdd", "BiasAddGrad") and d.flag() else {}
+    bias = [d.like(x, [x.shape[1 if attrs else -1]])] * (op in ("BiasAdd", "BiasAddV1"))
+    return case(op, x, *bias, **attrs)
+
+
+@generates("SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits")
+def losses(d, op):
+    x = d.tensor(2, 2, WIDE)
+    return case(op, x, d.indices([len(x)], x.shape[1]) if "Sparse" in op else d.like(x))
+
+
+@generates("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
+def batch_norm(d, op):
+    x, layout = d.array(d.ints(4, 1, 4)), d.pick("NHWC", "NCHW")
+    parameters = np.abs(d.array([4, x.shape[layout.index("C")]]))
+    attrs = {"is_training": d.flag(), "exponential_avg_factor": d.pick(1.0, 0.25)}
+    return case(op, x, *parameters, data_format=layout, epsilon=0.01, **attrs)
+
+
+# Images
+
+
+@generates("ResizeBilinear ResizeNearestNeighbor ResizeBicubic ResizeArea")
+def resizes(d, op):
+    x = d.array([d.size(), *d.ints(3, 1, 6)], ("float32", "uint8", "float64"))
+    modes = ["align_corners"] + ["half_pixel_centers"] * (op != "ResizeArea")
+    return case(op, x, d.ints(2, 1, 9), **{d.pick(*modes): d.flag(0.7)})
+
+
+@generates("""CropAndResize NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4
+    NonMaxSuppressionV5""")
+def boxes(d, op):
+    count = d.int(0, 9)
+    corners = (d.rng.random([count, 4]) * 1.2 - 0.1).astype("float32")
+    if op == "CropAndResize":
+        image, method = d.array([2, *d.ints(3, 1, 5)]), d.pick("bilinear", "nearest")
+        which, size = d.indices([count], 2), d.ints(2, 1, 4)
+        return case(op, image, corners, which, size, method=method, extrapolation_value=9.0)
+    version = int(op[-1])
+    extra = [-1.0, d.pick(0.0, 0.5)][: (version > 2) + (version > 4)]
+    attrs = {"pad_to_max_output_size": d.flag()} if version > 3 else {}
+    return case(op, corners, d.array([count]).round(), d.int(0, 6), 0.2, *extra, **attrs)
+
+
+@generates("RGBToHSV HSVToRGB AdjustContrastv2")
+def colours(d, op):
+    image = d.rng.random([*d.shape(2, 3), 3]).astype("float32")
+    return case(op, image, 1.7) if op == "AdjustContrastv2" else case(op, image)
+
+
+# Linear algebra and transforms
+
+
+@generates("MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3")
+def products(d, op):
+    rows, inner, columns = d.shape(3, 3)
+    batch, first, second = [] if op == "MatMul" else d.shape(0, 2), d.flag(), d.flag()
+    other = d.broadcastable(batch) if "V" in op else batch
+    a = d.array(batch + [rows, inner][:: -1 if first else 1], (*FLOATS, *COMPLEX, "int32"))
+    b = d.like(a, other + [inner, columns][:: -1 if second else 1])
+    names = ("transpose_a", "transpose_b") if op == "MatMul" else ("adj_x", "adj_y")
+    result = {"Tout": a.dtype} if op == "BatchMatMulV3" else {}
+    return case(op, a, b, **dict(zip(names, (first, second))), **result)
+
+
+@generates("Einsum")
+def einsum(d, op):
+    equation = d.pick("ab,bc->ac", "abc,cde->abde", "...a,ab->...b", "aa->a", "ab->", "ab,ab->ba")
+    sizes = {letter: d.size() for letter in "abcde."}
+    terms = equation.replace("...", "..").split("->")[0].split(",")
+    return case(op, [d.array([sizes[letter] for letter in t]) for t in terms], equation=equation)
+
+
+@generates("""MatrixInverse MatrixDeterminant LogMatrixDeterminant Cholesky MatrixSolve
+    MatrixTriangularSolve Cross""")
+def square_matrices(d, op):
+    if op == "Cross":
+        return case(op, *d.array([2, *d.shape(0, 2), 3], ("float32", "int32")))
+    size = d.size()
+    x = d.array([*d.shape(0, 2), size, size], (*WIDE, "complex64"))
+    x = x + 12 * np.eye(size, dtype=x.dtype)
+    attrs = {"adjoint": d.flag()} if op.endswith(("Inverse", "Solve")) else {}
+    attrs |= {"lower": d.flag()} if "Triangular" in op else {}
+    return case(op, x, *[d.like(x, [*x.shape[:-1], 2])] * op.endswith("Solve"), **attrs)
+
+
+@generates(" ".join(f"{kind}FFT{n}" for kind in ("", "I", "R", "IR") for n in ("", "2D", "3D")))
+def fourier(d, op):
+    rank = int(op[-2]) if op.endswith("D") else 1
+    lengths = d.ints(rank, 2, 5)
+    shape = [*d.shape(0, 1), *(n + d.int(0, 1) for n in lengths)]
+    x = d.array(shape, "float32" if op[0] == "R" else "complex64")
+    return case(op, x, lengths) if "R" in op else case(op, x)
+
+
+# Quantization
+
+
+@generates("Dequantize")
+def dequantize(d, op):
+    dtype, mode = d.pick("quint8", "qint8", "qint16"), d.pick("MIN_COMBINED", "MIN_FIRST", "SCALED")
+    x = d.tensor(1, 3, dtype, special=True)
+    axis = -1 if mode == "MIN_FIRST" else d.int(-1, x.ndim - 1)
+    low, high = np.abs(d.array([2] if axis < 0 else [2, x.shape[axis]]))
+    return case(op, x, -low, high, T=dtype, mode=mode, axis=axis, narrow_range=d.flag())
+
+
+@generates("FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel")
+def fake_quantize(d, op):
+    x, attrs = d.tensor(1, 4, "float32"), {"num_bits": d.int(2, 9), "narrow_range": d.flag()}
+    low, high = np.sort(d.array([2, x.shape[-1]] if op.endswith("Channel") else [2]), 0)
+    if op.endswith("Args"):
+        return case(op, x, min=float(low), max=float(high), **attrs)
+    return case(op, x, low, high, **attrs)
+
+
+# Strings
+
+
+@generates("""StringJoin ReduceJoin StringLength StringLower StringUpper StringStrip Substr
+    StringSplitV2 StaticRegexReplace StaticRegexFullMatch""")
+def strings(d, op):
+    x = d.tensor(0, 3, "string")
+    pattern = d.pick("[a-c,]", r"[!\-W]+", "^x,.*", " ")
+    return {
+        "StringJoin": lambda: case(op, [x, b"-", d.like(x)], separator=d.pick("", ", ")),
+        "ReduceJoin": lambda: case(op, x, d.axes(x.ndim), keep_dims=d.flag(), separator="|"),
+        "StringLength": lambda: case(op, x, unit=d.pick("BYTE", "UTF8_CHAR")),
+        "Substr": lambda: case(op, x, d.pick(0, 0, 1, -1), d.int(-1, 3)),
+        "StringSplitV2": lambda: case(op, x.ravel(), d.pick(b"", b","), maxsplit=d.int(-1, 2)),
+        "StaticRegexReplace": lambda: case(op, x, pattern=pattern, rewrite="_"),
+        "StaticRegexFullMatch": lambda: case(op, x, pattern=pattern),
+    }.get(op, lambda: case(op, x))()
+
+
+@generates("AsString StringToNumber StringToHashBucketFast DecodeRaw")
+def conversions(d, op):
+    if op == "AsString":
+        x = d.tensor(dtypes=(*WIDE, "int32", "int64", "bool"))
+        floats = {"precision": d.int(-1, 3), d.pick("scientific", "shortest"): d.flag()}
+        attrs = floats if x.dtype.kind == "f" else {}
+        return case(op, x, width=d.pick(-1, 7), fill=d.pick("", "0"), **attrs)
+    if op == "StringToNumber":
+        words = [d.pick(b"12", b"-7", b" 3 ", b"+4", b"12", b"1.5e1", b"x") for _ in range(2)]
+        return case(op, words, out_type=d.pick(*WIDE, "int32", "int64"))
+    if op == "DecodeRaw":
+        return case(op, [d.rng.bytes(8)] * 2, out_type="int16", little_endian=d.flag())
+    words = [d.rng.bytes(d.int(0, limit)) for limit in (3, 8, 16, 32, 64, 300)]
+    return case(op, words, num_buckets=2**62 + 1)
+
+
+@generates("ParseExample ParseExampleV2")
+def examples(d, op):
+    import tensorflow as tf
+
+    def example():
+        message = tf.train.Example()
+        features = message.features.feature
+        if d.flag():
+            features["pair"].float_list.value.extend(d.array([2]))
+        features["words"].bytes_list.value.extend(d.array([d.size()], "string"))
+        features["ids"].int64_list.value.extend(d.array([d.size()], "int64", special=True))
+        return message.SerializeToString()
+
+    batch, defaults = [example() for _ in range(d.int(1, 3))], [[1.0, 2.0], int64(-1)]
+    none = np.empty(0, object)
+    attrs = {"sparse_types": ["string"], "dense_shapes": [[2], [None]]}
+    if op == "ParseExample":
+        return case(op, batch, none, [b"words"], [b"pair", b"ids"], defaults, **attrs)
+    attrs |= {"num_sparse": 1, "ragged_value_types": ["int64"], "ragged_split_types": ["int32"]}
+    keys = [b"words"], [b"pair", b"ids"], [b"other"]
+    return case(op, d.pick(batch, batch[0]), none, *keys, defaults, **attrs)
