@@ -56,7 +56,7 @@ def require_valid(module: Module) -> None:
 
 
 def for_each_module(flags: Flags, action: Action, separator: bytes = b"") -> None:
-    """Parse and verify the input, or each piece of it, and act on it. Exits 1 if any piece fails."""
+    """Parse and verify the input, or each piece of it, and act on it. Exits 1 if a piece fails."""
     text = decode_text(read_input(flags), flags.input_name)
     pieces = text.split(SPLIT_MARKER) if flags.is_on("split-input-file") else [text]
     line, failed = 1, False

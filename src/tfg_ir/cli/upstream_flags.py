@@ -92,9 +92,9 @@ def answer_about(flags: Flags, known: Mapping[str, Flag], tool: str, about: str)
                 spelled = f"{'-' if len(name) == 1 else '--'}{name} {flag.value}"
                 print(f"  {spelled:<30}{flag.help}")
     elif flags.is_on("version"):
-        from tfg_ir.version import __version__
+        from tfg_ir.version import VERSION
 
-        print(tool, __version__)
+        print(tool, VERSION)
     else:
         return False
     return True

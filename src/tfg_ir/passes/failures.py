@@ -48,11 +48,12 @@ def describe_exception(cause: BaseException) -> str:
 
 
 def _frames(cause: BaseException) -> list[tuple[FrameType, int]]:
-    """From the catcher's callee inwards: those in its own file, innermost first, then the rest."""
+    """Innermost first, but those in the user's own file before all others."""
     frames = list(traceback.walk_tb(cause.__traceback__))[1:]
     files = [frame.f_code.co_filename for frame, _ in frames]
     theirs = next((file for file in files if not file.startswith((_PACKAGE, "<"))), None)
-    return sorted(frames[::-1], key=lambda entry: entry[0].f_code.co_filename != theirs)
+    frames.reverse()
+    return sorted(frames, key=lambda entry: entry[0].f_code.co_filename != theirs)
 
 
 def _node_at_hand(cause: BaseException) -> Operation | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tfg_ir.dialect.kinds import EXTRA_PREFIX
 from tfg_ir.ir.attributes import StringAttr, walk_attributes
 from tfg_ir.ir.operations import Operation
 
@@ -12,6 +13,8 @@ def mentioned_names(root: Operation) -> set[str]:
     return {
         attribute.value.removeprefix("loc:@")
         for dictionary in dictionaries.values()
-        for attribute in walk_attributes(dictionary)
+        for key, value in dictionary.entries.items()
+        if not key.startswith(EXTRA_PREFIX)
+        for attribute in walk_attributes(value)
         if isinstance(attribute, StringAttr)
     }

@@ -11,6 +11,7 @@ from tfg_ir.dialect.queries import FAMILY
 from tfg_ir.ir.attributes import (
     ArrayAttr,
     Attribute,
+    DenseArrayAttr,
     DictAttr,
     FuncAttr,
     IntAttr,
@@ -206,6 +207,7 @@ def form_fault(op: Operation, strict: bool) -> Diagnostic | None:
     problem = (
         _count_problem(op, form)
         or _block_problem(op)
+        or _segments_problem(op)
         or _attribute_problem(op, form, strict)
         or _type_problem("operand", op.operands, _operand_rules(op, form), strict)
         or _type_problem("result", op.results, _result_rules(op, form), strict)
@@ -243,6 +245,20 @@ def _block_problem(op: Operation) -> str | None:
         if region.blocks and region.block.first is None and op.kind not in (GRAPH, MODULE):
             return "expects a non-empty block"
     return None
+
+
+def _segments_problem(op: Operation) -> str | None:
+    """The parser keeps this attribute only if it disagrees with the operands."""
+    segments = op.attributes.typed("operandSegmentSizes", DenseArrayAttr)
+    if segments is None:
+        return None
+    count, total = len(op.operands), sum(segments.values)
+    if count == total:
+        return "operands do not have the types that 'operandSegmentSizes' gives them"
+    return (
+        f"operand count ({count}) does not match with the total size ({total}) "
+        "specified in attribute 'operandSegmentSizes'"
+    )
 
 
 def _attribute_problem(op: Operation, form: Form, strict: bool) -> str | None:

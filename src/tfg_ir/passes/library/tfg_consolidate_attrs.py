@@ -10,13 +10,13 @@ from tfg_ir.ir.types import RESOURCE, Shape, TensorType
 from tfg_ir.ir.values import Value
 from tfg_ir.passes import type_attributes as keys
 from tfg_ir.passes.context import PassContext
-from tfg_ir.passes.dead_ops import erase_unused, is_dead_to_mlir
 from tfg_ir.passes.declaration import graph_pass
+from tfg_ir.passes.trivially_dead import erase_if_dead
 
 
 @graph_pass("tfg-consolidate-attrs")
 def consolidate_attrs(graph: Graph, context: PassContext) -> bool:
-    """Move shapes and handle data from attributes into types, and drop attributes that repeat types.
+    """Move shapes and handle data from attributes into types, and drop what repeats a type.
 
     `tfg-prepare-attrs-export` brings the attributes back. Generic functions are left alone.
 
@@ -30,7 +30,8 @@ def consolidate_attrs(graph: Graph, context: PassContext) -> bool:
         return False
     if isinstance(graph, Function) and graph.is_generic:
         return False
-    erase_unused(graph.regions[0].walk(), is_dead_to_mlir)
+    for op in graph.regions[0].walk():
+        erase_if_dead(op)
     for op in graph.regions[0].walk():
         if op.control is not None:
             _consolidate_node(op)

@@ -29,7 +29,9 @@ def name_compress(function: Function, context: PassContext) -> bool:
         _rename_signature(function, names)
     else:
         taken = mentioned_names(function)
-        taken.update(op.name for op in nodes if not is_pure_kind(op.kind))
+        taken.update(
+            op.name for op in nodes if not is_pure_kind(op.kind) or context.is_protected(op)
+        )
         taken.update(map(declared_name, function.argument_attributes))
         nodes = [op for op in nodes if op.name not in taken]
         names = (name for name in _short_names(_ALPHANUMERIC, _ALPHANUMERIC) if name not in taken)

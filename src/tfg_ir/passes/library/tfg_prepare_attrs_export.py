@@ -11,8 +11,8 @@ from tfg_ir.ir.types import RESOURCE, TensorType, Type
 from tfg_ir.ir.values import Value
 from tfg_ir.passes import type_attributes as keys
 from tfg_ir.passes.context import PassContext
-from tfg_ir.passes.dead_ops import erase_unused, is_dead_to_mlir
 from tfg_ir.passes.declaration import graph_pass
+from tfg_ir.passes.trivially_dead import erase_if_dead
 
 
 @graph_pass("tfg-prepare-attrs-export")
@@ -25,7 +25,8 @@ def prepare_attrs_export(graph: Graph, context: PassContext) -> bool:
     if isinstance(graph, Function) and graph.is_generic:
         return False
     if context.is_upstream:
-        erase_unused(graph.regions[0].walk(), is_dead_to_mlir)
+        for op in graph.regions[0].walk():
+            erase_if_dead(op)
     for op in graph.regions[0].walk():
         if op.control is not None:
             _prepare_node(op, context)

@@ -1,0 +1,56 @@
+"""Cycles that TensorFlow refuses: all but those that a `NextIteration` closes at a `Merge`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tfg_ir.ir.blocks import Block
+from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.traversal import dependencies
+
+_MERGES = ("Merge", "RefMerge", "_XlaMerge")
+_NEXT_ITERATIONS = ("NextIteration", "RefNextIteration")
+_DONE = -1
+_SHOWN = 8
+
+
+class Cycle(NamedTuple):
+    start: list[Operation]
+    """Its first few nodes, each of which depends on the next."""
+    length: int
+
+
+def illegal_cycles(block: Block) -> list[Cycle]:
+    """One cycle for each node at which a depth-first search finds that it has come round."""
+    depths: dict[Operation, int] = {}
+    cycles: dict[Operation, Cycle] = {}
+    for root in block.ops():
+        if root in depths:
+            continue
+        depths[root] = 0
+        path, waiting = [root], [_producers(root)]
+        while path:
+            for op in waiting[-1]:
+                depth = depths.get(op)
+                if depth is None:
+                    depths[op] = len(path)
+                    path.append(op)
+                    waiting.append(_producers(op))
+                    break
+                if depth != _DONE and op not in cycles:
+                    cycles[op] = Cycle(path[depth : depth + _SHOWN], len(path) - depth)
+            else:
+                depths[path.pop()] = _DONE
+                waiting.pop()
+    return list(cycles.values())
+
+
+def _producers(op: Operation) -> Iterator[Operation]:
+    is_merge = op.kind.name in _MERGES
+    for value in dependencies(op):
+        producer = value.op
+        if producer is None or producer.block is not op.block:
+            continue
+        if not (is_merge and producer.kind.name in _NEXT_ITERATIONS):
+            yield producer

@@ -1,0 +1,177 @@
+"""Nodes against the definitions of their ops, as TensorFlow checks them when it loads a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tfg_ir.dialect.diagnostics import Diagnostic, Severity, error
+from tfg_ir.dialect.kinds import EXTRA_PREFIX
+from tfg_ir.errors import Error, suggest
+from tfg_ir.ir.attributes import (
+    UNIT,
+    ArrayAttr,
+    Attribute,
+    BoolAttr,
+    DictAttr,
+    FloatAttr,
+    FuncAttr,
+    IntAttr,
+    PlaceholderAttr,
+    ShapeAttr,
+    StringAttr,
+    TensorProtoAttr,
+    TypeAttr,
+)
+from tfg_ir.ir.definitions import AttrDef, OpDef
+from tfg_ir.ir.kinds import OpKind
+from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.tensors import Tensor
+from tfg_ir.ir.types import DType
+
+_TYPE_NAMES: dict[type[Attribute], str] = {
+    StringAttr: "string",
+    IntAttr: "int",
+    FloatAttr: "float",
+    BoolAttr: "bool",
+    TypeAttr: "type",
+    ShapeAttr: "shape",
+    Tensor: "tensor",
+    TensorProtoAttr: "tensor",
+    FuncAttr: "func",
+}
+
+
+class _Verdict(NamedTuple):
+    """What follows from an op and its attributes alone."""
+
+    problems: list[tuple[Severity, str]]
+    inputs: list[DType] | None = None
+    outputs: list[DType] | None = None
+
+
+class DefinitionChecks:
+    """Nodes mostly share their attributes, so each set is judged once. Nothing may be edited
+    while this is in use."""
+
+    def __init__(self, producer: int) -> None:
+        self._producer = producer
+        self._verdicts: dict[tuple[OpKind, int], _Verdict] = {}
+
+    def faults(self, op: Operation, definition: OpDef, is_generic: bool) -> list[Diagnostic]:
+        key = op.kind, id(op.attributes)
+        verdict = self._verdicts.get(key)
+        if verdict is None:
+            verdict = self._verdicts[key] = self._judge(definition, op.attributes)
+        found = [Diagnostic(severity, text, op, op.location) for severity, text in verdict.problems]
+        # In a generic function, one value may stand for a list of tensors.
+        if verdict.inputs is not None and verdict.outputs is not None and not is_generic:
+            found += _input_faults(op, verdict.inputs)
+            found += _output_faults(op, verdict.outputs)
+        return found
+
+    def _judge(self, definition: OpDef, attributes: DictAttr) -> _Verdict:
+        # TensorFlow reads an attribute that has no value as an empty list.
+        unset = [name for name, value in attributes.entries.items() if value is UNIT]
+        lists = [n for n in unset if n in definition.attrs and _is_list(definition.attrs[n])]
+        attributes = attributes.updated(dict.fromkeys(lists, ArrayAttr()))
+        errors = list(_attribute_problems(definition, attributes))
+        inputs = outputs = None
+        try:
+            inputs = definition.input_dtypes(attributes)
+            outputs = definition.output_dtypes(attributes)
+        except Error as failure:
+            is_open = any(isinstance(a, PlaceholderAttr) for a in _flat(attributes))
+            if not errors and not is_open:
+                errors.append(failure.message)
+        if definition.removed_in is not None and self._producer >= definition.removed_in:
+            errors.append(
+                f"{definition.name} was removed in GraphDef version {definition.removed_in}, "
+                f"and this graph has version {self._producer}"
+            )
+        problems: list[tuple[Severity, str]] = [("error", text) for text in errors]
+        problems += (("warning", text) for text in _unknown_attributes(definition, attributes))
+        return _Verdict(problems, inputs, outputs)
+
+
+def _attribute_problems(definition: OpDef, attributes: DictAttr) -> Iterator[str]:
+    for name, declared in definition.attrs.items():
+        found = attributes.get(name)
+        if found is None:
+            if declared.default is None:
+                yield f"{definition.name} needs the attribute {name!r} ({declared.type})"
+        elif problem := _value_problem(declared, found):
+            yield f"the attribute {name!r} of {definition.name} {problem}"
+    value, dtype = attributes.typed("value", Tensor), attributes.typed("dtype", TypeAttr)
+    if definition.name == "Const" and value and dtype and value.dtype is not dtype.value:
+        yield f"Const has the dtype {dtype.value!r}, but its value is {value.dtype!r}"
+
+
+def _value_problem(declared: AttrDef, found: Attribute) -> str | None:
+    if isinstance(found, PlaceholderAttr):
+        return None
+    items = found.items if isinstance(found, ArrayAttr) else (found,)
+    items = tuple(item for item in items if not isinstance(item, PlaceholderAttr))
+    element = declared.type.removeprefix("list(").removesuffix(")")
+    if isinstance(found, ArrayAttr) != _is_list(declared) or any(
+        _type_name(item) != element for item in items
+    ):
+        return f"must have the type {declared.type}, not {_type_name(found)}"
+    for item in items:
+        if declared.allowed and item not in declared.allowed:
+            choices = ", ".join(repr(choice.plain()) for choice in declared.allowed)
+            return f"is {item.plain()!r}, and must be one of {choices}"
+    if declared.minimum is not None:
+        if isinstance(found, IntAttr) and found.value < declared.minimum:
+            return f"is {found.value}, and must be at least {declared.minimum}"
+        if isinstance(found, ArrayAttr) and len(found.items) < declared.minimum:
+            return f"has {len(found.items)} items, and must have at least {declared.minimum}"
+    return None
+
+
+def _unknown_attributes(definition: OpDef, attributes: DictAttr) -> Iterator[str]:
+    for name in sorted(attributes):
+        if name not in definition.attrs and not name.startswith(("_", EXTRA_PREFIX)):
+            hint = suggest(name, definition.attrs)
+            yield f"{definition.name} has no attribute {name!r}, so TensorFlow ignores it{hint}"
+
+
+def _input_faults(op: Operation, dtypes: list[DType]) -> list[Diagnostic]:
+    if len(op.inputs) != len(dtypes):
+        return [error(op, f"has {len(op.inputs)} inputs, but {op.kind.name} takes {len(dtypes)}")]
+    found = []
+    for index, value in enumerate(op.inputs):
+        actual, wanted = value.dtype, dtypes[index]
+        # A reference may be read as a value, but not the other way round.
+        if actual is not wanted and actual is not None and actual.base is not wanted:
+            message = f"input {index}, {value.name!r}, is {actual!r}, but must be {wanted!r}"
+            found.append(error(op, message))
+    return found
+
+
+def _output_faults(op: Operation, dtypes: list[DType]) -> list[Diagnostic]:
+    found = []
+    for index, value in enumerate(op.outputs):
+        actual = value.dtype
+        if index >= len(dtypes):
+            count = f"{op.kind.name} has {len(dtypes)} outputs"
+            found += (error(user, f"reads {value.name!r}, but {count}") for user in value.users)
+        elif actual is not None and actual.base is not dtypes[index].base:
+            found.append(error(op, f"output {index} is {actual!r}, but must be {dtypes[index]!r}"))
+    return found
+
+
+def _is_list(declared: AttrDef) -> bool:
+    return declared.type.startswith("list(")
+
+
+def _type_name(found: Attribute) -> str:
+    if isinstance(found, ArrayAttr):
+        return f"list({', '.join(dict.fromkeys(map(_type_name, found.items)))})"
+    names = (name for cls, name in _TYPE_NAMES.items() if isinstance(found, cls))
+    return next(names, "nothing" if found is UNIT else type(found).__name__)
+
+
+def _flat(attributes: DictAttr) -> Iterator[Attribute]:
+    for value in attributes.entries.values():
+        yield from value.items if isinstance(value, ArrayAttr) else (value,)

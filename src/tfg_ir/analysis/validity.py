@@ -1,0 +1,176 @@
+"""Whether TensorFlow would load a module. What it merely logs or puts off is a warning."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from tfg_ir.analysis.cycles import illegal_cycles
+from tfg_ir.analysis.definition_checks import DefinitionChecks
+from tfg_ir.dialect.compatibility import have_one_dtype
+from tfg_ir.dialect.diagnostics import Diagnostic, error, warning
+from tfg_ir.dialect.graphs import Function, Graph, Module, declared_name
+from tfg_ir.dialect.kinds import MISSING
+from tfg_ir.dialect.symbols import called_function, is_legacy_call, symbols_in
+from tfg_ir.dialect.verifier import verify
+from tfg_ir.errors import suggest
+from tfg_ir.ir.attributes import ArrayAttr, DictAttr, StringAttr
+from tfg_ir.ir.blocks import Block
+from tfg_ir.ir.kinds import OpKind, Trait
+from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.types import Type
+from tfg_ir.ir.values import Value
+from tfg_ir.ops.registry import standard_op_names
+
+Faults = Iterator[Diagnostic]
+
+_COLOCATION_PREFIX = "loc:@"
+# Looking for near names takes time in proportion to the graph.
+_MAX_SUGGESTIONS = 3
+
+
+def faults(module: Module) -> list[Diagnostic]:
+    """The dialect's faults, then for each graph those of its nodes, names and cycles."""
+    found = verify(module)
+    malformed = {fault.op for fault in found}
+    checks = _Checks(module, malformed)
+    for graph in module.graphs:
+        if graph.regions and graph.regions[0].blocks:
+            found += checks.graph_faults(graph)
+    return found
+
+
+class _Checks:
+    def __init__(self, module: Module, malformed: set[Operation | None]) -> None:
+        self._module = module
+        self._malformed = malformed
+        self._definitions = DefinitionChecks(module.producer)
+        self._unknown_kinds: set[OpKind] = set()
+        self._missing_functions: dict[int, list[tuple[str, str]]] = {}
+        self._suggestions = 0
+
+    def graph_faults(self, graph: Graph) -> Faults:
+        is_generic = isinstance(graph, Function) and graph.is_generic
+        arguments = _argument_names(graph)
+        yield from self._reference_faults(graph)
+        blocks = [graph.body]
+        for block in blocks:
+            for op in block.ops():
+                if op.regions:
+                    blocks += (inner for region in op.regions for inner in region.blocks)
+                if op.kind is MISSING:
+                    yield from self._dangling_faults(op, block)
+                elif op not in self._malformed and not op.kind.has(Trait.INTRINSIC):
+                    yield from self._node_faults(op, is_generic)
+                    if "_class" in op.attributes.entries:
+                        yield from _colocation_faults(op, graph, arguments)
+            yield from _duplicate_faults(block, arguments if block is graph.body else set())
+            yield from _cycle_faults(block)
+
+    def _node_faults(self, op: Operation, is_generic: bool) -> list[Diagnostic]:
+        kind = op.kind
+        found = self._reference_faults(op)
+        callee = called_function(op, self._module)
+        if callee is not None and callee not in self._malformed and not is_generic:
+            found += _call_faults(op, callee)
+        if kind.definition is not None:
+            found += self._definitions.faults(op, kind.definition, is_generic)
+        elif not op.regions and kind not in self._unknown_kinds:
+            self._unknown_kinds.add(kind)
+            if not is_legacy_call(op, self._module):
+                text = "is neither one of TensorFlow's ops nor a function; its nodes go unchecked"
+                found.append(warning(op, f"{kind.name!r} {text}"))
+        return found
+
+    def _reference_faults(self, op: Operation) -> list[Diagnostic]:
+        missing = self._missing_functions.get(id(op.attributes))
+        if missing is None:
+            missing = self._missing_functions[id(op.attributes)] = self._unresolved(op.attributes)
+        found = []
+        for key, name in missing:
+            is_needed = not key.startswith("_") and not op.kind.has(Trait.INTRINSIC)
+            message = f"the attribute {key!r} names the function {name!r}, which is missing"
+            found.append((error if is_needed else warning)(op, message))
+        return found
+
+    def _unresolved(self, attributes: DictAttr) -> list[tuple[str, str]]:
+        """An attribute may also name an op, as that of `SymbolicGradient` does, or nothing."""
+        return [
+            (key, name)
+            for key, value in attributes.entries.items()
+            for name in (symbols_in(value) if value.children() or key == "gradient" else ())
+            if name and not self._module.function(name) and name not in standard_op_names()
+        ]
+
+    def _dangling_faults(self, missing: Operation, block: Block) -> Faults:
+        hint = ""
+        if self._suggestions < _MAX_SUGGESTIONS:
+            self._suggestions += 1
+            hint = suggest(missing.name, (op.name for op in block.ops() if op.kind is not MISSING))
+        for user in missing.users:
+            yield error(user, f"has the input {missing.name!r}, but there is no such node{hint}")
+
+
+def _call_faults(call: Operation, callee: Function) -> Faults:
+    if callee.is_generic:
+        return
+    signature = callee.function_type
+    arguments, results = signature.inputs[::2], signature.results
+    if len(call.inputs) != len(arguments):
+        yield error(
+            call, f"has {len(call.inputs)} inputs, but {callee.name!r} takes {len(arguments)}"
+        )
+    else:
+        yield from _dtype_faults(call, callee, "input", call.inputs, arguments)
+    if len(call.outputs) != len(results):
+        yield error(
+            call, f"has {len(call.outputs)} outputs, but {callee.name!r} returns {len(results)}"
+        )
+    else:
+        yield from _dtype_faults(call, callee, "output", call.outputs, results)
+
+
+def _dtype_faults(
+    call: Operation, callee: Function, side: str, values: Sequence[Value], types: Sequence[Type]
+) -> Faults:
+    for index, (value, type) in enumerate(zip(values, types)):
+        if not have_one_dtype(value.type, type):
+            yield error(
+                call, f"{side} {index} is {value.type}, but in {callee.name!r} it is {type}"
+            )
+
+
+def _argument_names(graph: Graph) -> set[str]:
+    if not isinstance(graph, Function):
+        return set()
+    return set(filter(None, map(declared_name, graph.argument_attributes)))
+
+
+def _duplicate_faults(block: Block, arguments: set[str]) -> Faults:
+    seen: set[str] = set()
+    for op in block.ops():
+        name = op.name
+        if name in seen:
+            yield error(op, "an earlier node has the same name")
+        elif name in arguments:
+            yield error(op, "an argument of the function has the same name")
+        elif name and op.kind is not MISSING:
+            seen.add(name)
+
+
+def _colocation_faults(op: Operation, graph: Graph, arguments: set[str]) -> Faults:
+    listed = op.attributes.typed("_class", ArrayAttr)
+    for item in listed.items if listed else ():
+        if isinstance(item, StringAttr) and item.value.startswith(_COLOCATION_PREFIX):
+            name = item.value.removeprefix(_COLOCATION_PREFIX)
+            is_near = op.block is not None and name in op.block.names
+            if not is_near and name not in graph and name not in arguments:
+                yield warning(op, f"is colocated with {name!r}, but there is no such node")
+
+
+def _cycle_faults(block: Block) -> Faults:
+    for cycle in illegal_cycles(block):
+        names = [repr(op.name) for op in cycle.start]
+        if cycle.length > len(names):
+            names.append(f"({cycle.length - len(names):,} more)")
+        path = " <- ".join([*names, names[0]])
+        yield error(cycle.start[0], f"is in a cycle that is not a loop: {path}")
