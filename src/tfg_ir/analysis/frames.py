@@ -7,7 +7,7 @@ from tfg_ir.ir.operations import Operation
 
 
 def nodes_in_frames(block: Block) -> set[Operation]:
-    """Those that take their inputs inside some loop: an `Exit` is among them, an outer `Enter` not."""
+    """Those whose inputs are inside some loop: an `Exit` is among them, an outer `Enter` not."""
     pending = [op for op in block.ops() if op.is_a("Enter", "RefEnter")]
     depths = dict.fromkeys(_outermost(pending), 0)
     pending = list(depths)

@@ -16,8 +16,13 @@ class Boundary:
     """Nodes that the caller may fetch or run. Each keeps its name, its outputs and its effects."""
     functions: set[str] = field(default_factory=set)
     """Functions that are called from outside. Each keeps its name and its signature."""
+    function_nodes: set[tuple[str, str]] = field(default_factory=set)
+    """Nodes inside functions, as (function, node), that must stay just as they are."""
     has_all_inputs: bool = False
     """Whether the caller has promised to feed nothing but `inputs`."""
 
     def protects(self, name: str) -> bool:
         return name in self.outputs or name in self.inputs
+
+    def nodes_in(self, function: str) -> list[str]:
+        return sorted(node for owner, node in self.function_nodes if owner == function)

@@ -138,3 +138,13 @@ def clone_all(ops: Iterable[Operation], mapping: dict[Value, Value]) -> list[Ope
             if old.controls:
                 new.set_controls([mapping.get(value, value) for value in old.controls])
     return copies
+
+
+def sort_topologically(block: Block) -> None:
+    seen: set[Operation | None] = {None}
+    for op in block.ops():
+        for value in dependencies(op):
+            if value.op not in seen:
+                block.reorder(topological_order(block))
+                return
+        seen.add(op)

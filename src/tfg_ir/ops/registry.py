@@ -20,7 +20,7 @@ _TRAITS: dict[str, int] = {
     **{
         f"tfg.{prefix}{family}{suffix}": form | promise
         for family in ("If", "Case", "While", "For")
-        for prefix, promise in (("", 0), ("Stateless", Trait.STATELESS))
+        for prefix, promise in (("", 0), ("Stateful", 0), ("Stateless", Trait.STATELESS))
         for suffix, form in (
             ("", Trait.FUNCTIONAL_CONTROL_FLOW),
             ("Region", Trait.REGION_CONTROL_FLOW),

@@ -32,7 +32,11 @@ class PassContext:
 
     def is_protected(self, op: Operation) -> bool:
         """Whether the outside names this node, so that it must stay under that name."""
-        return self.boundary is not None and self.boundary.protects(op.name) and _in_graph(op)
+        if self.boundary is None or (parent := op.parent) is None:
+            return False
+        if parent.kind is GRAPH:
+            return self.boundary.protects(op.name)
+        return (parent.name, op.name) in self.boundary.function_nodes
 
     def is_fed(self, op: Operation) -> bool:
         """Whether the outside may put other values in the place of this node's outputs."""

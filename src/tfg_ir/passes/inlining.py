@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, deque
 
 from tfg_ir.analysis.effects import DATAFLOW_OPS, Effects, is_ref
+from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.builder import Builder
 from tfg_ir.dialect.graphs import Function, Graph, Module
 from tfg_ir.dialect.kinds import MISSING, OUTPUT_NAMES
@@ -40,7 +41,8 @@ class _Inliner:
         self.context = context
         self.within_budget = within_budget
         self.effects = Effects(module)
-        self.kept = context.boundary.functions if context.boundary else set()
+        boundary = context.boundary or Boundary()
+        self.kept = boundary.functions | {function for function, _ in boundary.function_nodes}
         self.references: Counter[Function] = Counter()
         self.copied_nodes = 0
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tfg_ir.analysis.effects import Effects
 from tfg_ir.dialect.graphs import Function, Graph, Module
-from tfg_ir.dialect.symbols import reachable_functions
+from tfg_ir.dialect.symbols import reachable_functions, symbols_in
 from tfg_ir.ir.attributes import ArrayAttr, StringAttr
 from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.operations import Operation, erase_all
@@ -42,7 +42,11 @@ def prune_nodes(graph: Graph, context: PassContext, effects: Effects) -> bool:
 def _prune_body(block: Block, context: PassContext, effects: Effects) -> bool:
     """A function runs its effects whether or not a result depends on them."""
     terminator = block.terminator
-    roots = [op for op in block.ops() if op is terminator or not effects.is_removable(op)]
+    roots = [
+        op
+        for op in block.ops()
+        if op is terminator or not effects.is_removable(op) or context.is_protected(op)
+    ]
     return _keep_only(block, roots, context, effects)
 
 
@@ -69,6 +73,7 @@ def prune_functions(module: Module, context: PassContext) -> bool:
         for graph in module.graphs
         if not isinstance(graph, Function) or graph.name in context.boundary.functions
     ]
+    roots += filter(None, map(module.function, symbols_in(module.attributes)))
     live = set(reachable_functions([*roots, *_alternatives(module, roots)], module))
     dead = [function for function in module.functions if function not in live]
     erase_all(dead)

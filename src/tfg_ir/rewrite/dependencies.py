@@ -84,7 +84,7 @@ class Dependencies:
         return free[root]
 
     def wait_for(self, value: Value) -> Value:
-        """A Switch's token is alive on both sides, and a fed node's would run what the feed cuts."""
+        """A Switch's token is alive on both sides; a fed node's would run what the feed cuts."""
         op = value.op
         if op is None or op.control is None or op.kind.name in SWITCH_OPS:
             return value
@@ -123,9 +123,9 @@ class Dependencies:
         self._strike(missing, given)
         return list(missing.values())
 
-    def necessary_controls(self, op: Operation) -> list[Value]:
-        """The control inputs that say something that its other operands don't."""
-        tokens = [token for token in dict.fromkeys(op.controls) if not self.is_free(token)]
+    def necessary_controls(self, op: Operation, controls: Iterable[Value]) -> list[Value]:
+        """Those of these control inputs for `op` that its other operands don't imply."""
+        tokens = [token for token in dict.fromkeys(controls) if not self.is_free(token)]
         if not tokens or not accepts_controls(op):
             return tokens
         missing = {self._meaning(token): token for token in tokens}

@@ -27,8 +27,11 @@ class Surgery:
 
     def __init__(self, graph: Graph, boundary: Boundary | None, effects: Effects | None = None):
         self.graph = graph
+        self.boundary = boundary
         self.effects = effects or Effects(graph.module)
-        outside = Boundary() if boundary is None or isinstance(graph, Function) else boundary
+        outside = boundary or Boundary()
+        if isinstance(graph, Function):
+            outside = Boundary(inputs=set(outside.nodes_in(graph.name)))
         names = graph.body.names
         self.fed = {names[name] for name in outside.inputs if name in names}
         """Nodes whose outputs may not be what they compute: fed, or overwritten in place."""
@@ -47,6 +50,10 @@ class Surgery:
 
     def is_protected(self, op: Operation) -> bool:
         return op in self.fed or (op.name in self._outputs and op.block is self.graph.body)
+
+    def is_rewritable(self, op: Operation) -> bool:
+        """Whether its outputs follow from the tensors that its inputs name, whenever it runs."""
+        return op not in self.fed and not any(map(is_ref, op.inputs))
 
     def constant(self, value: Value) -> Tensor | None:
         """What `value` is sure to hold."""

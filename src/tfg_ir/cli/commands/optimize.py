@@ -1,0 +1,96 @@
+"""`tfg optimize`."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import click
+
+from tfg_ir.cli import options
+from tfg_ir.cli.render import echo, format_bytes, print_json, print_notes, print_table, progress
+
+
+@click.command()
+@options.model_argument
+@options.output_option
+@options.format_option
+@options.list_option("--inputs", metavar="NODE[:N],...", help="What will be fed. Each stays.")
+@options.list_option(
+    "--outputs", metavar="NODE[:N],...", help="What to keep. [default: every sink]"
+)
+@click.option(
+    "--passes", metavar="A,B{X=1}", help="Run exactly these instead of the default pipeline."
+)
+@click.option("--plugin", "plugins", multiple=True, metavar="FILE.py", help="Load your own passes.")
+@click.option(
+    "--fast-math", is_flag=True, help="Also use rules that ignore NaN, infinity and -0.0."
+)
+@options.list_option("--skip", metavar="RULE,...", help="Turn off these rules.")
+@click.option("-v", "--verbose", is_flag=True, help="Count how often each rule fired.")
+@options.tags_option
+@options.op_list_option
+@options.json_option
+def command(
+    path: str,
+    output: str,
+    format: str | None,
+    inputs: list[str],
+    outputs: list[str],
+    passes: str | None,
+    plugins: tuple[str, ...],
+    fast_math: bool,
+    skip: list[str],
+    verbose: bool,
+    tags: str | None,
+    op_list: str | None,
+    as_json: bool,
+) -> None:
+    """Make a model smaller and simpler, with the same results.
+
+    A SavedModel keeps its signatures, its saver, its init ops and its object graph.
+
+    \b
+    Examples:
+      tfg optimize model.pb -o small.pb --inputs x --outputs logits
+      tfg optimize saved_model/ -o sunk/ --passes tfg-functional-to-region,tfg-cf-sink
+    """
+    from tfg_ir.formats.detect import output_format
+    from tfg_ir.model.optimizing import optimize
+    from tfg_ir.passes.plugins import load_plugin
+
+    output_format(output, format)
+    for plugin in plugins:
+        load_plugin(plugin)
+    model = options.load_model(path, tags=tags, op_list=op_list)
+    bytes_before = _graph_bytes(model.package.path)
+    with progress() as show:
+        report = optimize(
+            model.package,
+            inputs=inputs,
+            outputs=outputs,
+            passes=passes,
+            fast_math=fast_math,
+            skip=skip,
+            on_progress=show,
+        )
+    options.save_model(model, output, format)
+    print_notes(report.notes)
+    if output == "-":
+        return
+    bytes_after = _graph_bytes(Path(output))
+    if as_json:
+        print_json({**vars(report), "bytes_before": bytes_before, "bytes_after": bytes_after})
+        return
+    echo(f"nodes  {report.nodes_before:,} -> {report.nodes_after:,}")
+    if bytes_before is not None and bytes_after is not None:
+        echo(f"size   {format_bytes(bytes_before)} -> {format_bytes(bytes_after)}")
+    if verbose:
+        print_table([(f"{n:,}", name) for name, n in report.counts.items()], indent=2, align=">")
+
+
+def _graph_bytes(path: Path | None) -> int | None:
+    """The size of the file that holds the graph."""
+    if path is not None and path.is_dir():
+        path = next(path.glob("saved_model.pb*"), None)
+    return os.path.getsize(path) if path is not None and path.is_file() else None

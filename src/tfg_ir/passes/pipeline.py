@@ -1,0 +1,119 @@
+"""The default pipeline: every safe simplification, to a fixed point."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from tfg_ir.analysis.effects import Effects
+from tfg_ir.analysis.shapes import ShapeFacts, infer_shapes
+from tfg_ir.dialect.graphs import Function, Graph, Module
+from tfg_ir.errors import NotFoundError, suggest
+from tfg_ir.ir.kinds import Trait
+from tfg_ir.ir.traversal import bulk_allocation, sort_topologically
+from tfg_ir.passes.branches import resolve_branches
+from tfg_ir.passes.context import PassContext
+from tfg_ir.passes.duplicates import merge_duplicates
+from tfg_ir.passes.forwarding import remove_identities, simplify_controls
+from tfg_ir.passes.inlining import inline_calls
+from tfg_ir.passes.pruning import prune
+from tfg_ir.passes.rules import default_rules
+from tfg_ir.passes.rules.constants import use_default
+from tfg_ir.passes.rules.no_ops import remove_gradient_marks
+from tfg_ir.passes.signatures import narrow_signatures
+from tfg_ir.rewrite.driver import Rewriter
+from tfg_ir.rewrite.rule import Rule
+from tfg_ir.rewrite.surgery import Surgery
+
+MODULE_STEPS: dict[str, Callable[[Module, PassContext], bool]] = {
+    "resolve-branch": resolve_branches,
+    "inline": partial(inline_calls, within_budget=True),
+    "narrow-signature": narrow_signatures,
+}
+GRAPH_STEPS: dict[str, Callable[[Surgery, PassContext], bool]] = {
+    "remove-identity": remove_identities,
+    "control-edges": simplify_controls,
+    "merge-duplicates": merge_duplicates,
+}
+_MAX_ROUNDS = 50
+_VARIABLE_OPS = {"Variable", "VariableV2", "VarHandleOp"}
+
+
+def optimize(module: Module, context: PassContext, extra_rules: Iterable[Rule] = ()) -> bool:
+    """Simplify all that `context.boundary` allows. Regions become functions first."""
+    rules = [*extra_rules, *default_rules()]
+    _check_skipped(context.skip, [*MODULE_STEPS, *GRAPH_STEPS, *(rule.name for rule in rules)])
+    with bulk_allocation():
+        changed = _outline_regions(module, context) | prune(module, context)
+        kinds = {op.kind.name for op in module.walk()}
+        if kinds & _VARIABLE_OPS:
+            rules.remove(remove_gradient_marks)
+        if "PlaceholderWithDefault" in kinds and use_default.name not in context.skip:
+            _note_defaults(module, context)
+        rewriter = Rewriter(enabled_rules(rules, context), context.budget, context.statistics)
+        for number in range(1, _MAX_ROUNDS + 1):
+            context.on_progress(f"optimizing, round {number}")
+            if not _run_round(module, context, rewriter):
+                break
+            prune(module, context)
+            changed = True
+    return changed
+
+
+def enabled_rules(rules: Iterable[Rule], context: PassContext) -> list[Rule]:
+    return [
+        r for r in rules if r.name not in context.skip and (context.fast_math or not r.fast_math)
+    ]
+
+
+def _note_defaults(module: Module, context: PassContext) -> None:
+    for op in module.graph.find("PlaceholderWithDefault") if module.graph else ():
+        if not context.is_fed(op):
+            context.note(f"{op.name!r} is not among the inputs, so it became its default")
+
+
+def _check_skipped(skipped: Iterable[str], known: list[str]) -> None:
+    for name in sorted(set(skipped) - set(known)):
+        raise NotFoundError(f"no rule {name!r} to skip{suggest(name, known)}")
+
+
+def _outline_regions(module: Module, context: PassContext) -> bool:
+    ops = (op for graph in module.graphs for op in graph.body.ops())
+    if not any(op.regions and op.kind.has(Trait.REGION_CONTROL_FLOW) for op in ops):
+        return False
+    from tfg_ir.passes.outline import regions_to_functions
+
+    regions_to_functions(module, context)
+    return True
+
+
+def _run_round(module: Module, context: PassContext, rewriter: Rewriter) -> bool:
+    changed = False
+    for name, step in MODULE_STEPS.items():
+        if name not in context.skip and step(module, context):
+            prune(module, context)
+            changed = True
+    effects = Effects(module)
+    surgeries = [Surgery(graph, context.boundary, effects) for graph in concrete_graphs(module)]
+    for surgery in surgeries:
+        sort_topologically(surgery.graph.body)
+        changed |= _tidy(surgery, context)
+    facts: ShapeFacts = infer_shapes(module, context.boundary)
+    for surgery in surgeries:
+        if rewriter.run(surgery, facts):
+            _tidy(surgery, context)
+            changed = True
+    return changed
+
+
+def concrete_graphs(module: Module) -> list[Graph]:
+    """In a generic function not even the dtypes are known."""
+    return [g for g in module.graphs if not (isinstance(g, Function) and g.is_generic)]
+
+
+def _tidy(surgery: Surgery, context: PassContext) -> bool:
+    changed = False
+    for name, step in GRAPH_STEPS.items():
+        changed |= name not in context.skip and step(surgery, context)
+    surgery.finish()
+    return changed

@@ -1,0 +1,64 @@
+"""Algebra that holds for every input, NaN, infinity and -0.0 included."""
+
+from __future__ import annotations
+
+from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.tensors import Array
+from tfg_ir.ir.values import Value
+from tfg_ir.passes.rules.shared import ADD, DIVIDE, broadcasts_into, is_float, is_integer
+from tfg_ir.rewrite.patterns import P
+from tfg_ir.rewrite.rule import RuleBuilder, rule
+
+
+@rule(
+    P.Mul("x", P.full(1, "neutral")),
+    DIVIDE("x", P.full(1, "neutral")),
+    P.Sub("x", P.full(0, "neutral")),
+    # For a float, adding 0.0 turns -0.0 into 0.0; for an integer, this is plain zero.
+    ADD("x", P.full(-0.0, "neutral")),
+)
+def remove_neutral_operand(b: RuleBuilder, x: Value, neutral: Array) -> Value | None:
+    """`x * 1`, `x / 1`, `x - 0` and, for integers, `x + 0`, where the constant widens nothing."""
+    is_real = is_float(x) or is_integer(x)
+    return x if is_real and broadcasts_into(neutral.shape, x.shape) else None
+
+
+@rule(P.LogicalAnd("x", P.full(True, "neutral")), P.LogicalOr("x", P.full(False, "neutral")))
+def remove_neutral_truth(b: RuleBuilder, x: Value, neutral: Array) -> Value | None:
+    """`x and true`, `x or false`."""
+    return x if broadcasts_into(neutral.shape, x.shape) else None
+
+
+@rule(*(P.op(kind)(P.op(kind)("x")) for kind in ("Neg", "LogicalNot", "Invert", "Conj")))
+def cancel_involution(b: RuleBuilder, x: Value) -> Value:
+    """An op that undoes itself, twice."""
+    return x
+
+
+@rule(ADD("x", P.Neg("y").once()), P.Sub("x", P.Neg("y").once()))
+def absorb_negation(b: RuleBuilder, op: Operation, x: Value, y: Value) -> Value | None:
+    """`x + -y` is `x - y`, and `x - -y` is `x + y`."""
+    if not (is_float(x) or (x.dtype and x.dtype.name in ("int32", "int64"))):
+        return None
+    result: Value = b.AddV2(x, y) if op.is_a("Sub") else b.Sub(x, y)
+    return result
+
+
+@rule(P.Square(P.Sub("x", "y").once()))
+def square_of_difference(b: RuleBuilder, x: Value, y: Value) -> Value | None:
+    """`(x - y) ** 2` is one op."""
+    if x.dtype is None or x.dtype.name not in ("float32", "float64"):
+        return None
+    result: Value = b.SquaredDifference(x, y)
+    return result
+
+
+@rule(
+    P.LogicalNot(
+        P.op("Equal", "NotEqual")("x", "y", incompatible_shape_error=True).once().named("test")
+    )
+)
+def absorb_not(b: RuleBuilder, test: Operation, x: Value, y: Value) -> Value:
+    """`not x == y` is `x != y`. Orderings have no such opposite, because of NaN."""
+    result: Value = b.NotEqual(x, y) if test.is_a("Equal") else b.Equal(x, y)
+    return result

@@ -1,0 +1,153 @@
+"""Transposes, reshapes, concatenations and casts that can be one, or none."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.tensors import Array
+from tfg_ir.ir.types import DType
+from tfg_ir.ir.values import Value
+from tfg_ir.rewrite.patterns import P
+from tfg_ir.rewrite.rule import RuleBuilder, rule
+
+_RESHAPES = ("Reshape", "Squeeze", "ExpandDims")
+_ELEMENTWISE = ("Relu", "Relu6", "LeakyRelu", "Abs", "Neg", "Square", "Cast", "Tanh", "Sigmoid")
+_BINARY = ("Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum")
+_MAX_MERGED_INPUTS = 256
+# Bits of the significand and of the exponent
+_FLOATS = {"float16": (11, 5), "bfloat16": (8, 8), "float32": (24, 8), "float64": (53, 11)}
+
+
+def _is_permutation(order: Array) -> bool:
+    return (
+        order.ndim == 1 and order.size < 256 and sorted(order.tolist()) == list(range(order.size))
+    )
+
+
+@rule(P.Transpose("x", P.const("order")))
+def remove_transpose(b: RuleBuilder, x: Value, order: Array) -> Value | None:
+    """A transpose that moves nothing."""
+    return x if _is_permutation(order) and (order == np.arange(order.size)).all() else None
+
+
+@rule(P.Transpose(P.Transpose("x", P.const("inner")), P.const("outer")))
+def merge_transposes(b: RuleBuilder, x: Value, inner: Array, outer: Array) -> Value | None:
+    """Two transposes in a row are one."""
+    if not (_is_permutation(inner) and _is_permutation(outer) and inner.size == outer.size):
+        return None
+    merged: Value = b.Transpose(x, b.const(inner[outer]))
+    return merged
+
+
+@rule(P.Transpose(P.op(*_ELEMENTWISE, *_BINARY)(...).once().named("between"), P.const("order")))
+def cancel_transposes(b: RuleBuilder, between: Operation, order: Array) -> Value | None:
+    """A transpose and its inverse cancel across an elementwise op."""
+    if not _is_permutation(order):
+        return None
+    inputs = [_transposed(b, value, order) for value in between.inputs]
+    found = [value for value in inputs if value is not None]
+    has_inverse = any(b.producer(value, "Transpose") for value in between.inputs)
+    return b.like(between, found) if has_inverse and len(found) == len(inputs) else None
+
+
+def _transposed(b: RuleBuilder, value: Value, order: Array) -> Value | None:
+    """`value` transposed, where that takes no node."""
+    if value.shape == ():
+        return value
+    if (array := b.value_of(value)) is not None and array.ndim <= order.size:
+        padded = array.reshape((1,) * (order.size - array.ndim) + array.shape)
+        return b.const(padded.transpose(order), value.dtype)
+    transpose = b.producer(value, "Transpose")
+    inner = b.value_of(transpose.inputs[1]) if transpose else None
+    is_inverse = inner is not None and np.array_equal(inner, np.argsort(order))
+    return transpose.inputs[0] if transpose and is_inverse else None
+
+
+@rule(P.op("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")("_", "_"))
+def transpose_into_matmul(b: RuleBuilder, op: Operation) -> Value | None:
+    """A matrix product transposes its own operands."""
+    flags = ("transpose_a", "transpose_b") if op.is_a("MatMul") else ("adj_x", "adj_y")
+    for index, (value, flag) in enumerate(zip(op.inputs, flags)):
+        transpose = b.producer(value, "Transpose")
+        order = b.value_of(transpose.inputs[1]) if transpose else None
+        if transpose is None or order is None or not (value.dtype and value.dtype.is_float):
+            continue
+        if order.tolist() == [*range(order.size - 2), order.size - 1, order.size - 2]:
+            inputs = list(op.inputs)
+            inputs[index] = transpose.inputs[0]
+            return b.like(op, inputs, **{flag: not op.attrs[flag]})
+    return None
+
+
+@rule(P.Reshape(P.op(*_RESHAPES)("x", ...), "target"))
+def merge_reshapes(b: RuleBuilder, op: Operation, x: Value, target: Value) -> Value:
+    """Only the last of several reshapes counts."""
+    return b.like(op, [x, target])
+
+
+@rule(P.op("Squeeze", "ExpandDims")(P.op(*_RESHAPES)("x", ...).named("inner"), ...))
+def merge_into_reshape(b: RuleBuilder, op: Operation, inner: Operation, x: Value) -> Value | None:
+    """Adding or removing axes after a reshape is one reshape, or none."""
+    sizes = op.output.shape
+    if sizes is None or 0 in sizes:
+        return None
+    # Neither op reorders sizes, so without a Reshape equal shapes mean equal tensors.
+    if sizes == x.shape and (sizes.count(None) <= 1 or not inner.is_a("Reshape")):
+        return x
+    if sizes.count(None) > 1 or not b.surgery.is_used_once(inner.output):
+        return None
+    listed = [-1 if size is None else size for size in sizes]
+    merged: Value = b.Reshape(x, b.const(listed, None if listed else "int32"))
+    return merged
+
+
+@rule(P.ConcatV2(...))
+def merge_concats(b: RuleBuilder, op: Operation) -> Value | None:
+    """A concatenation of concatenations along one axis is one."""
+    axis = _axis(b, op)
+    parts: list[Value] = []
+    is_merged = False
+    for value in op.inputs[:-1]:
+        inner = b.producer(value, "ConcatV2")
+        fits = inner and len(inner.inputs) <= _MAX_MERGED_INPUTS and b.surgery.is_used_once(value)
+        if inner and fits and axis is not None and _axis(b, inner) == axis:
+            parts += inner.inputs[:-1]
+            is_merged = True
+        else:
+            parts.append(value)
+    return b.like(op, [*parts, op.inputs[-1]], N=len(parts)) if is_merged else None
+
+
+def _axis(b: RuleBuilder, concat: Operation) -> int | None:
+    axis, shape = b.value_of(concat.inputs[-1]), concat.output.shape
+    if axis is None or axis.size != 1:
+        return None
+    number: int = axis.item()
+    return number + len(shape) if number < 0 and shape else number
+
+
+@rule(P.Cast(P.Cast("x").named("inner"), Truncate=False))
+def merge_casts(b: RuleBuilder, op: Operation, inner: Operation, x: Value) -> Value | None:
+    """A cast that loses nothing can be left out before another."""
+    source, middle, target = x.dtype, inner.output.dtype, op.output.dtype
+    if not (source and middle and target and _holds_all_of(middle, source)):
+        return None
+    if target is source:
+        return x
+    is_same = _holds_all_of(target, source) and _holds_all_of(target, middle)
+    return b.like(op, [x], SrcT=source) if is_same else None
+
+
+def _holds_all_of(wide: DType, narrow: DType) -> bool:
+    if narrow.name in _FLOATS:
+        return wide.name in _FLOATS and all(
+            a >= b for a, b in zip(_FLOATS[wide.name], _FLOATS[narrow.name])
+        )
+    if narrow.category != "bool" and not (narrow.is_integer and narrow.bits >= 8):
+        return False
+    magnitude = narrow.bits - (narrow.category == "int")
+    if wide.name in _FLOATS:
+        return magnitude <= _FLOATS[wide.name][0]
+    keeps_sign = wide.category == "int" or (wide.category == "uint" and narrow.category != "int")
+    return keeps_sign and wide.bits >= 8 and wide.bits - (wide.category == "int") >= magnitude

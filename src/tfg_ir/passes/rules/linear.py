@@ -1,0 +1,155 @@
+"""Linear layers: a convolution or a matrix product with constant weights, and its bias."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.tensors import Array
+from tfg_ir.ir.values import Value
+from tfg_ir.rewrite.rule import RuleBuilder
+
+_TRANSPOSED = ("Conv2DBackpropInput", "Conv3DBackpropInputV2")
+_PRODUCTS = ("MatMul", "BatchMatMulV2")
+LINEAR_OPS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative", *_TRANSPOSED, *_PRODUCTS)
+_RANKS = {"Conv3D": 5, "Conv3DBackpropInputV2": 5, "MatMul": 2, "BatchMatMulV2": 2}
+# A term this much smaller than another is an epsilon: adding the two first would lose it.
+_EPSILON_RATIO = 1e-4
+
+
+@dataclass
+class Layer:
+    op: Operation
+    weights: Array
+    reshapes: list[Operation]
+    """Those between the op and its bias, first to last. They leave the channels alone."""
+    bias: Array | None
+    rank: int | None
+    """Of the layer's result."""
+
+    @property
+    def channels_first(self) -> bool:
+        return bool(self.op.attrs.get("data_format", "").startswith("NC"))
+
+    @property
+    def _is_output_last(self) -> bool:
+        attrs = self.op.attrs
+        return not (self.op.is_a(*_TRANSPOSED) or attrs.get("transpose_b") or attrs.get("adj_y"))
+
+    @property
+    def channels(self) -> int:
+        *_, second_last, last = self.weights.shape
+        if self.op.is_a("DepthwiseConv2dNative"):
+            return int(second_last * last)
+        return int(last if self._is_output_last else second_last)
+
+    def per_channel(self, constant: Array) -> Array | None:
+        """A constant that broadcasts against the result, as a number for each channel."""
+        if constant.ndim > (self.rank or 1):
+            return None
+        if constant.size == 1:
+            return np.full(self.channels, constant.item(), np.float64)
+        axis = 1 - (self.rank or 0) if self.channels_first else -1
+        if constant.ndim < -axis or not constant.shape[axis] == constant.size == self.channels:
+            return None
+        return constant.astype(np.float64).ravel()
+
+    def scaled_weights(self, scale: Array) -> Array:
+        if self.op.is_a("DepthwiseConv2dNative"):
+            scale = scale.reshape(self.weights.shape[-2:])
+        elif not self._is_output_last:
+            scale = scale[:, None]
+        scaled: Array = self.weights * scale.astype(self.weights.dtype)
+        return scaled
+
+    def rebuild(self, b: RuleBuilder, scale: Array | None, shift: Array | None) -> Value | None:
+        """The layer that gives `scale * result + shift`, if its weights are sound."""
+        dtype = self.weights.dtype
+        with np.errstate(all="ignore"):
+            weights = None if scale is None else self.scaled_weights(scale)
+            bias = self.bias if scale is None or self.bias is None else self.bias * scale
+            if bias is not None and shift is not None and _loses_a_term(bias, shift):
+                return None
+            if shift is not None:
+                bias = shift if bias is None else bias + shift
+            bias = None if bias is None else bias.astype(dtype)
+        if not all(array is None or np.isfinite(array).all() for array in (weights, bias)):
+            return None
+        if scale is not None and not is_moderate(scale):
+            return None
+        if bias is not None and (self.rank or 0) < 2:
+            return None
+        inputs = list(self.op.inputs)
+        if weights is not None:
+            inputs[1] = b.const(weights, name=f"{b.scope}weights")
+        value = b.like(self.op, inputs)
+        for reshape in self.reshapes:
+            value = b.like(reshape, [value, *reshape.inputs[1:]])
+        if bias is not None:
+            layout = "NCHW" if self.channels_first else "NHWC"
+            value = b.BiasAdd(value, b.const(bias, name=f"{b.scope}bias"), data_format=layout)
+        return value
+
+
+def is_moderate(scale: Array) -> bool:
+    """Whether moving it into the weights cannot push them all out of the normal range."""
+    return bool(1e-12 < np.abs(scale).max(initial=0) < 1e12)
+
+
+def _loses_a_term(bias: Array, shift: Array) -> bool:
+    first, second, total = (np.abs(term).max(initial=0) for term in (bias, shift, bias + shift))
+    return bool(0 < second < _EPSILON_RATIO * first or total < _EPSILON_RATIO * first)
+
+
+def linear_weights(b: RuleBuilder, op: Operation) -> Array | None:
+    """Half-precision weights would round too far."""
+    weights = b.value_of(op.inputs[1]) if len(op.inputs) > 1 else None
+    if weights is None or weights.dtype not in (np.float32, np.float64) or not weights.size:
+        return None
+    return weights if weights.ndim == _RANKS.get(op.kind.name, 4) else None
+
+
+def find_layer(b: RuleBuilder, value: Value) -> Layer | None:
+    """The layer that makes `value`, if nothing else reads any part of it."""
+
+    def take(*kinds: str) -> Operation | None:
+        return b.producer(value, *kinds) if b.surgery.is_used_once(value) else None
+
+    rank = None if value.shape is None else len(value.shape)
+    add = take("BiasAdd", "Add", "AddV2")
+    bias = None
+    if add is not None:
+        is_flipped = not add.is_a("BiasAdd") and b.value_of(add.inputs[1]) is None
+        value, constant = add.inputs[::-1] if is_flipped else add.inputs
+        if (bias := b.value_of(constant)) is None:
+            return None
+    reshapes: list[Operation] = []
+    while reshape := take("Squeeze", "Reshape"):
+        reshapes.insert(0, reshape)
+        value = reshape.inputs[0]
+    op = take(*LINEAR_OPS)
+    weights = linear_weights(b, op) if op else None
+    if op is None or weights is None:
+        return None
+    layer = Layer(op, weights, reshapes, None, rank)
+    last = (reshapes[-1] if reshapes else op).output.shape
+    if reshapes and (layer.channels_first or not last or last[-1] != layer.channels):
+        return None
+    layer.rank = len(last) if last else None if op.is_a("BatchMatMulV2") else weights.ndim
+    if add is not None and bias is not None:
+        layer.bias = addend(layer, add, bias)
+        if layer.bias is None:
+            return None
+    return layer
+
+
+def addend(layer: Layer, add: Operation, constant: Array) -> Array | None:
+    """What an Add or a BiasAdd adds to each channel of the layer."""
+    if not add.is_a("BiasAdd"):
+        return layer.per_channel(constant)
+    is_aligned = add.attrs["data_format"].startswith("NC") == layer.channels_first
+    return (
+        constant.astype(np.float64) if is_aligned and constant.shape == (layer.channels,) else None
+    )

@@ -1,0 +1,111 @@
+"""Folding batch norms, scales and biases into weights. This may change how a result rounds."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.tensors import Array
+from tfg_ir.ir.values import Value
+from tfg_ir.passes.rules.linear import (
+    LINEAR_OPS,
+    addend,
+    find_layer,
+    is_moderate,
+    linear_weights,
+)
+from tfg_ir.passes.rules.shared import ADD
+from tfg_ir.rewrite.patterns import P
+from tfg_ir.rewrite.rule import RuleBuilder, rule
+
+_LAYER = (
+    P.op(*LINEAR_OPS, "BiasAdd", "Add", "AddV2", "Squeeze", "Reshape")(...).once().named("last")
+)
+_FUSED = P.op("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+_STATISTICS = [P.const(name) for name in ("gamma", "beta", "mean", "variance")]
+
+
+@rule(
+    _FUSED(_LAYER, *_STATISTICS, is_training=False),
+    P.BatchNormWithGlobalNormalization(_LAYER, *_STATISTICS[2:], *_STATISTICS[1::-1]),
+)
+def fold_batch_norm(
+    b: RuleBuilder,
+    op: Operation,
+    last: Operation,
+    gamma: Array,
+    beta: Array,
+    mean: Array,
+    variance: Array,
+) -> Value | None:
+    """An inference batch norm after a convolution or a matrix product."""
+    layer = find_layer(b, last.output)
+    if layer is None or op.attrs.get("data_format", "").startswith("NC") != layer.channels_first:
+        return None
+    if any(array.shape != (layer.channels,) for array in (gamma, beta, mean, variance)):
+        return None
+    epsilon = op.attrs.get("epsilon", op.attrs.get("variance_epsilon"))
+    factor = gamma if op.attrs.get("scale_after_normalization", True) else 1
+    with np.errstate(all="ignore"):
+        scale = factor / np.sqrt(variance.astype(np.float64) + epsilon)
+        centered = -mean.astype(np.float64) if layer.bias is None else layer.bias - mean
+        layer.bias = None
+        return layer.rebuild(b, scale, centered * scale + beta)
+
+
+@rule(P.Mul(_LAYER, P.const("factor")), P.RealDiv(_LAYER, P.const("factor")))
+def fold_scale(b: RuleBuilder, op: Operation, last: Operation, factor: Array) -> Value | None:
+    """A product with a constant for each channel, after a layer."""
+    layer = find_layer(b, last.output)
+    scale = layer.per_channel(factor) if layer else None
+    if layer is None or scale is None:
+        return None
+    with np.errstate(all="ignore"):
+        return layer.rebuild(b, scale if op.is_a("Mul") else 1 / scale, None)
+
+
+@rule(*(add(_LAYER, P.const("term")) for add in (ADD, P.Sub, P.BiasAdd)))
+def fold_bias(b: RuleBuilder, op: Operation, last: Operation, term: Array) -> Value | None:
+    """A constant for each channel, added after a layer, becomes or joins its bias."""
+    if op.is_a("BiasAdd") and last.is_a(*LINEAR_OPS):
+        return None
+    layer = find_layer(b, last.output)
+    shift = addend(layer, op, term) if layer else None
+    if layer is None or shift is None:
+        return None
+    if layer.bias is None and (op.is_a("BiasAdd") or term.size != layer.channels):
+        return None
+    return layer.rebuild(b, None, -shift if op.is_a("Sub") else shift)
+
+
+_SCALED = P.either(
+    P.Mul("x", P.const("factor")).once().named("scaling"),
+    P.RealDiv("x", P.const("factor")).once().named("scaling"),
+)
+
+
+@rule(P.op("Conv2D", "Conv3D", "DepthwiseConv2dNative", "MatMul")(_SCALED, "_"))
+def fold_input_scale(
+    b: RuleBuilder, op: Operation, scaling: Operation, x: Value, factor: Array
+) -> Value | None:
+    """A product with a constant for each channel, before a layer."""
+    weights, attrs = linear_weights(b, op), op.attrs
+    if (
+        weights is None
+        or x.shape is None
+        or len(x.shape) != weights.ndim
+        or factor.ndim > weights.ndim
+    ):
+        return None
+    if attrs.get("transpose_a") or attrs.get("data_format", "").startswith("NC"):
+        return None
+    is_transposed = attrs.get("transpose_b", False)
+    channels = weights.shape[-1 if is_transposed else -2]
+    if factor.size != 1 and not factor.shape[-1] == factor.size == channels == x.shape[-1]:
+        return None
+    with np.errstate(all="ignore"):
+        scale = factor.ravel() if scaling.is_a("Mul") else 1 / factor.ravel()
+        scaled = weights * (scale if is_transposed else scale[:, None])
+    if not (is_moderate(scale) and np.isfinite(scaled).all()):
+        return None
+    return b.like(op, [x, b.const(scaled, name=f"{b.scope}weights")])

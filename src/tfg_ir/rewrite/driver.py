@@ -1,0 +1,167 @@
+"""Applying rules from a worklist until none matches."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from tfg_ir.errors import Error, LimitError, PassError
+from tfg_ir.ir.kinds import OpKind, Trait
+from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.values import Value
+from tfg_ir.rewrite.budget import Budget
+from tfg_ir.rewrite.patterns import Bindings, OpPattern
+from tfg_ir.rewrite.rule import Replacement, Rule, RuleBuilder
+from tfg_ir.rewrite.surgery import Surgery
+
+if TYPE_CHECKING:
+    from tfg_ir.analysis.shapes import ShapeFacts
+
+_REWRITES_PER_NODE = 20
+_SPARE_REWRITES = 1000
+
+
+class Rewriter:
+    """A list of rules, indexed by the op at the root of each pattern. Earlier rules go first."""
+
+    def __init__(
+        self,
+        rules: Iterable[Rule],
+        budget: Budget | None = None,
+        counts: Counter[str] | None = None,
+    ) -> None:
+        self._patterns = [(rule, pattern) for rule in rules for pattern in rule.patterns]
+        self._by_kind: dict[OpKind, list[tuple[Rule, OpPattern]]] = {}
+        self._budget = budget
+        self.counts: Counter[str] = Counter() if counts is None else counts
+
+    def _candidates(self, kind: OpKind) -> list[tuple[Rule, OpPattern]]:
+        found = self._by_kind.get(kind)
+        if found is None:
+            found = self._by_kind[kind] = [
+                (rule, pattern)
+                for rule, pattern in self._patterns
+                if (not pattern.kinds or kind.name in pattern.kinds)
+                and not kind.has(Trait.INTRINSIC)
+            ]
+        return found
+
+    def run(self, surgery: Surgery, facts: ShapeFacts | None = None) -> bool:
+        """Visit the nodes in order, and again each that a rewrite touches."""
+        pending = list(surgery.graph.regions[0].walk())[::-1]
+        queued = set(pending)
+        allowed = limit = _REWRITES_PER_NODE * len(pending) + _SPARE_REWRITES
+
+        def revisit(op: Operation) -> None:
+            # A node that is down to one reader may now match as part of that reader's pattern.
+            readers = op.output.users if op.outputs and op.output.use_count == 1 else ()
+            for other in (*readers, op):
+                if other not in queued:
+                    queued.add(other)
+                    pending.append(other)
+
+        surgery.on_touch = revisit
+        try:
+            while pending:
+                op = pending.pop()
+                queued.discard(op)
+                if op.block is not None and (fired := self._rewrite(op, surgery, facts)):
+                    self.counts[fired.name] += 1
+                    allowed -= 1
+                    if not allowed:
+                        raise PassError(f"the rule {fired.name!r} never stops", node=op.name)
+        finally:
+            surgery.on_touch = lambda op: None
+        return allowed < limit
+
+    def _rewrite(self, op: Operation, surgery: Surgery, facts: ShapeFacts | None) -> Rule | None:
+        for rule, pattern in self._candidates(op.kind):
+            bound: Bindings = {"op": op}
+            if pattern.match_op(op, surgery, bound):
+                continue
+            builder = RuleBuilder(op, surgery, facts)
+            result = _build(rule, op, builder, bound)
+            if result is not None:
+                values = _as_values(op, result)
+                if not _objection(rule, op, values, builder) and self._can_afford(op, builder):
+                    done = result if isinstance(result, Operation) else None
+                    surgery.replace(op, values, builder, done)
+                    return rule
+            if builder.created:
+                builder.discard()
+        return None
+
+    def _can_afford(self, op: Operation, builder: RuleBuilder) -> bool:
+        if self._budget is None:
+            return True
+        surgery = builder.surgery
+        tensors = (surgery.constant(value) for new in builder.created for value in new.outputs)
+        added = sum(tensor.stored_bytes for tensor in tensors if tensor is not None)
+        return not added or self._budget.spend(added - sum(_freed_bytes(op, surgery)))
+
+
+def _build(rule: Rule, op: Operation, builder: RuleBuilder, bound: Bindings) -> Replacement:
+    try:
+        return rule.build(builder, bound)
+    except LimitError:
+        return None
+    except Error as error:
+        builder.discard()
+        raise PassError(f"the rule {rule.name!r} failed: {error.message}", node=op.name) from error
+
+
+def _as_values(op: Operation, result: Replacement) -> list[Value | None]:
+    if isinstance(result, Operation):
+        result = result.outputs
+    values = [result] if isinstance(result, Value) else list(result or ())
+    return values + [None] * (len(op.outputs) - len(values))
+
+
+def _objection(
+    rule: Rule, op: Operation, values: list[Value | None], builder: RuleBuilder
+) -> str | None:
+    if len(values) > len(op.outputs):
+        raise PassError(f"the rule {rule.name!r} gave too many outputs", node=op.name)
+    if any(value.op is op for new in builder.created for value in new.operands):
+        raise PassError(f"the rule {rule.name!r} reads the node that it replaces", node=op.name)
+    for old, new in zip(op.outputs, values):
+        if new is None and (old.use_list or builder.surgery.is_protected(op)):
+            return f"the rule gives nothing for {old.name!r}, which is needed"
+        if new is not None and new.op is op:
+            return "the rule gives the node's own output"
+        if new is not None and new.dtype and old.dtype and new.dtype.base is not old.dtype.base:
+            change = f"{old.dtype!r} to {new.dtype!r}"
+            raise PassError(f"the rule {rule.name!r} would change {change}", node=op.name)
+    return None
+
+
+def _freed_bytes(op: Operation, surgery: Surgery) -> Iterator[int]:
+    """The constants that will go with `op`. Those that its replacement reads have a second user."""
+    pending = list(op.inputs)
+    for value in pending:
+        if value.op is not None and surgery.is_used_once(value):
+            if (tensor := surgery.constant(value)) is not None:
+                yield tensor.stored_bytes
+            elif not value.op.is_a("Merge", "RefMerge"):
+                pending += value.op.inputs
+
+
+def explain(rule: Rule, op: Operation, surgery: Surgery) -> str:
+    """Why the rule does not rewrite this node, or that it does. Nothing is changed."""
+    reasons: list[str] = []
+    relevant = [p for p in rule.patterns if not p.kinds or op.kind.name in p.kinds]
+    for pattern in relevant or rule.patterns:
+        bound: Bindings = {"op": op}
+        if mismatch := pattern.match_op(op, surgery, bound):
+            reasons.append(mismatch())
+            continue
+        builder = RuleBuilder(op, surgery, None)
+        try:
+            result = _build(rule, op, builder, bound)
+            if result is None:
+                return "the pattern matches, but the rule returned None"
+            return _objection(rule, op, _as_values(op, result), builder) or "the rule matches"
+        finally:
+            builder.discard()
+    return "; or ".join(dict.fromkeys(reasons))

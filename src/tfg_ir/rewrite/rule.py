@@ -1,0 +1,108 @@
+"""Rules: a pattern, and a function that builds what replaces it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from tfg_ir.dialect.builder import Builder
+from tfg_ir.dialect.kinds import FULL_TYPE
+from tfg_ir.errors import EditError
+from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.plain import attribute_for
+from tfg_ir.ir.tensors import Array, Tensor
+from tfg_ir.ir.types import TensorType
+from tfg_ir.ir.values import Value
+from tfg_ir.rewrite.patterns import Bindings, OpPattern, Pattern
+from tfg_ir.rewrite.surgery import Surgery
+
+if TYPE_CHECKING:
+    from tfg_ir.analysis.shapes import ShapeFacts
+
+Replacement: TypeAlias = Value | Operation | Sequence[Value | None] | None
+
+
+class RuleBuilder(Builder):
+    """The builder that a rule gets. New nodes have their shapes, and it answers questions."""
+
+    def __init__(self, op: Operation, surgery: Surgery, facts: ShapeFacts | None) -> None:
+        if op.block is None:
+            raise EditError("is not in a graph", node=op.name)
+        super().__init__(op.block, op)
+        self.scope = f"{op.name}/" if op.name else ""
+        self.device = op.device
+        self.surgery = surgery
+        self.facts = facts
+
+    def insert(self, op: Operation) -> Operation:
+        from tfg_ir.analysis.shapes import infer_node
+
+        super().insert(op)
+        if op.inputs:
+            infer_node(op, self.surgery.boundary)
+        return op
+
+    def value_of(self, value: Value) -> Array | None:
+        """What a tensor holds, if it is a constant that nobody may feed."""
+        tensor = self.surgery.constant(value)
+        return None if tensor is None else tensor.numpy()
+
+    def producer(self, value: Value, *kinds: str) -> Operation | None:
+        """The node of one of these ops that makes `value`, if a rule may look through it."""
+        op = value.op
+        if op is None or value.index or op.kind.name not in kinds:
+            return None
+        is_elsewhere = op.device and self.device and op.device != self.device
+        return op if self.surgery.is_rewritable(op) and not is_elsewhere else None
+
+    def like(self, op: Operation, inputs: Sequence[Value], **attrs: Any) -> Value:
+        """The first output of a copy of `op` with other inputs, and these attributes changed."""
+        changes = {key: attribute_for(op.kind.definition, key, v) for key, v in attrs.items()}
+        attributes = op.attributes.without("_output_shapes", "_class", FULL_TYPE).updated(changes)
+        types = [TensorType(v.dtype) if v.dtype else v.type for v in op.outputs]
+        return self.op(op.kind, inputs, types, attributes, device=op.device or None).output
+
+
+class Rule:
+    """A named rewrite. Make one with the decorator `rule`."""
+
+    def __init__(
+        self, patterns: Sequence[Pattern], function: Callable[..., Replacement], fast_math: bool
+    ) -> None:
+        self.function = function
+        self.name = function.__name__.replace("_", "-")
+        self.help = (function.__doc__ or "").strip()
+        self.fast_math = fast_math
+        """Whether it may change a float result by more than rounding weights does."""
+        code = function.__code__
+        self._parameters = code.co_varnames[1 : code.co_argcount]
+        required = self._parameters[: len(self._parameters) - len(function.__defaults__ or ())]
+        self.patterns: list[OpPattern] = []
+        for pattern in (plain for given in patterns for plain in given.alternatives()):
+            if not isinstance(pattern, OpPattern):
+                raise EditError(f"the pattern of the rule {self.name!r} must start with an op")
+            if unbound := set(required) - pattern.names() - {"op"}:
+                raise EditError(f"the pattern of the rule {self.name!r} lacks {min(unbound)!r}")
+            self.patterns.append(pattern)
+
+    def build(self, builder: RuleBuilder, bound: Bindings) -> Replacement:
+        arguments = {
+            name: found.numpy() if isinstance(found, Tensor) else found
+            for name in self._parameters
+            if (found := bound.get(name)) is not None
+        }
+        return self.function(builder, **arguments)
+
+    def __repr__(self) -> str:
+        return f"<Rule {self.name}>"
+
+
+def rule(
+    *patterns: Pattern, fast_math: bool = False
+) -> Callable[[Callable[..., Replacement]], Rule]:
+    """Declare a rewrite of whatever matches one of the patterns.
+
+    The function gets a builder, then what the pattern names, by name; `op` is the matched node. It
+    returns the new value, a list for several outputs, or `None` to leave the node alone.
+    """
+    return lambda function: Rule(patterns, function, fast_math)
