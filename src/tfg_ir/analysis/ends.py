@@ -8,7 +8,6 @@ from tfg_ir.analysis.effects import PLACEHOLDER_OPS, is_handle
 from tfg_ir.dialect.graphs import Graph
 from tfg_ir.ir.attributes import ArrayAttr, ShapeAttr
 from tfg_ir.ir.operations import Operation
-from tfg_ir.ir.traversal import downstream
 from tfg_ir.ir.types import DType, Shape
 from tfg_ir.ir.values import Value
 
@@ -38,9 +37,21 @@ def likely_outputs(graph: Graph) -> list[Value]:
     """Results that nothing reads but training, saving and logging. If any of them depend on an
     input, only those."""
     ends = [op for op in graph if _is_result(op)]
-    fed = downstream(value.op for value in likely_inputs(graph) if value.op)
+    fed = _readers(likely_inputs(graph))
     chosen = [op for op in ends if op in fed] or ends
     return [op.outputs[0] for op in chosen]
+
+
+def _readers(values: list[Value]) -> set[Operation]:
+    """The nodes that the values flow into, along data edges alone."""
+    found: set[Operation] = set()
+    pending = list(values)
+    while pending:
+        for user, _ in pending.pop().use_list or ():
+            if user not in found:
+                found.add(user)
+                pending += user.outputs
+    return found
 
 
 def _is_result(op: Operation) -> bool:

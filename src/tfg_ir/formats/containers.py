@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from google.protobuf.message import DecodeError
-
 from tfg_ir.dialect.graphs import Module
 from tfg_ir.errors import FormatError, LimitError
 from tfg_ir.formats.detect import Format
@@ -14,18 +12,11 @@ from tfg_ir.formats.metagraph import MetaGraph
 from tfg_ir.formats.package import Package
 from tfg_ir.limits import MAX_PROTO_BYTES
 from tfg_ir.ops.registry import Registry
-from tfg_ir.schemas import Message, message, package_data
-from tfg_ir.schemas.fields import DELIMITED, Buffer, header, scan
+from tfg_ir.schemas import Message, message, package_data, parse
+from tfg_ir.schemas.fields import Buffer, enclose, partition, scan
 
 _GRAPH_DEF = 2  # in a MetaGraphDef
 _META_GRAPHS = 2  # in a SavedModel
-
-
-def parse_message(data: Buffer, name: str) -> Message:
-    try:
-        return message(name).FromString(bytes(data))
-    except (DecodeError, UnicodeDecodeError):
-        raise FormatError(f"the {name} is damaged") from None
 
 
 def decode_package(data: Buffer, format: Format, op_defs: Sequence[Message] = ()) -> Package:
@@ -46,7 +37,7 @@ def _decode_metagraph(data: Buffer, op_defs: Sequence[Message]) -> MetaGraph:
     parts, rest = _cut(data, _GRAPH_DEF)
     if not parts:
         raise FormatError("the MetaGraphDef has no graph; the file may be cut short")
-    proto = parse_message(rest, "MetaGraphDef")
+    proto = parse("MetaGraphDef", rest)
     listed = proto.meta_info_def.stripped_op_list.op
     registry = Registry([*op_defs, *listed])
     # A message that is given twice is the merger of the two.
@@ -54,15 +45,10 @@ def _decode_metagraph(data: Buffer, op_defs: Sequence[Message]) -> MetaGraph:
     return MetaGraph(module, proto, registry, _ops_in(module) if listed else frozenset())
 
 
-def _cut(data: Buffer, number: int) -> tuple[list[memoryview], bytes]:
+def _cut(data: Buffer, number: int) -> tuple[list[Buffer], bytes]:
     """The messages in one field, and all the other fields."""
-    parts, rest = [], []
-    for field in scan(data):
-        if (field.number, field.wire_type) == (number, DELIMITED):
-            parts.append(field.payload)
-        else:
-            rest.append(field.encoded)
-    return parts, b"".join(rest)
+    parts, rest = partition(data, number)
+    return parts, b"".join(field.encoded for field in rest)
 
 
 def encode_package(package: Package, format: Format) -> list[Buffer]:
@@ -90,7 +76,7 @@ def _join(rest: bytes, number: int, parts: Iterable[list[Buffer]]) -> list[Buffe
     fields = list(scan(rest))
     chunks: list[Buffer] = [field.encoded for field in fields if field.number < number]
     for part in parts:
-        chunks += [header(number, sum(map(len, part))), *part]
+        chunks += enclose(number, part)
     return chunks + [field.encoded for field in fields if field.number >= number]
 
 

@@ -12,6 +12,7 @@ from tfg_ir.dialect.symbols import symbols_in
 from tfg_ir.errors import NotFoundError
 from tfg_ir.formats.references import Reference, Role, references
 from tfg_ir.formats.signatures import Signature, decode_signature
+from tfg_ir.ir.attributes import SymbolRefAttr
 from tfg_ir.ir.traversal import clone
 from tfg_ir.ops.registry import Registry
 from tfg_ir.schemas import Message, message
@@ -57,9 +58,10 @@ class MetaGraph:
     def references(self) -> Iterator[Reference]:
         """Every name by which the model reaches into its graph and functions from outside."""
         yield from references(self.proto)
-        for owner in (self.module, self.module.graph):
-            for name in symbols_in(owner.attributes) if owner else ():
-                yield Reference(name, Role.CALLED, "the library's gradients")
+        # Without a metagraph to load it for training, a gradient lives and dies with its function.
+        if self.proto.ListFields():
+            for name in _gradient_functions(self.module):
+                yield Reference(name, Role.CALLED, "the library's list of gradients")
 
     def boundary(self) -> Boundary:
         """What a transformation must leave working. Whatever may be fed may be fetched too."""
@@ -99,3 +101,12 @@ class MetaGraph:
                 before, _, after = reference.name.partition(old)
                 reference.rewrite(before + names[old] + after)
         return list(notes)
+
+
+def _gradient_functions(module: Module) -> Iterator[str]:
+    """Registered gradients, and each function that has a gradient along with that gradient."""
+    yield from symbols_in(module.attributes)
+    for function in module.functions:
+        gradient = function.attributes.typed("gradient", SymbolRefAttr)
+        if gradient is not None and module.function(gradient.name):
+            yield from (function.name, gradient.name)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tfg_ir.errors import Error, FormatError, LimitError
-from tfg_ir.formats.containers import decode_package, parse_message
+from tfg_ir.formats.containers import decode_package
 from tfg_ir.formats.detect import detect_format
 from tfg_ir.formats.files import PathLike, decode_text, text_encoding
 from tfg_ir.formats.locate import locate
@@ -17,7 +17,7 @@ from tfg_ir.formats.saved_model import PROTO_NAMES, list_side_files
 from tfg_ir.ir.traversal import bulk_allocation
 from tfg_ir.limits import MAX_PROTO_BYTES
 from tfg_ir.ops.registry import Registry
-from tfg_ir.schemas import Message
+from tfg_ir.schemas import Message, parse
 from tfg_ir.schemas.fields import Buffer, scan
 
 
@@ -69,10 +69,12 @@ def _from_proto(proto: Message, op_defs: Sequence[Message]) -> Package:
 
 def _decode(data: bytes, format: Format, op_defs: Sequence[Message], name: str | None) -> Package:
     if format is Format.MLIR:
-        from tfg_ir.text.parser import parse
+        from tfg_ir.model.text_checks import check_loadable
+        from tfg_ir.text import parser
 
         registry = Registry(op_defs)
-        module = parse(decode_text(data), name or "<bytes>", registry=registry)
+        module = parser.parse(decode_text(data), name or "<bytes>", registry=registry)
+        check_loadable(module)
         return Package([MetaGraph(module, registry=registry)], format)
     if format.is_prototext:
         from tfg_ir.formats.prototext import parse_text
@@ -99,14 +101,14 @@ def _check_is_whole(data: bytes, format: Format) -> None:
 def read_op_list(source: PathLike | Message) -> list[Message]:
     """The `OpDef`s of an `OpList`: a proto of TensorFlow's, or a file in text or binary."""
     if not isinstance(source, str | os.PathLike):
-        return list(parse_message(source.SerializeToString(), "OpList").op)
+        return list(parse("OpList", source.SerializeToString()).op)
     with _naming(os.fspath(source)):
         data = Path(source).read_bytes()
         if text_encoding(data) != "utf-8" or not _is_binary_op_list(data):
             from tfg_ir.formats.prototext import parse_text
 
             data = parse_text(decode_text(data), "OpList")
-        op_defs = list(parse_message(data, "OpList").op)
+        op_defs = list(parse("OpList", data).op)
         if not op_defs:
             raise FormatError("this OpList defines no ops")
         return op_defs

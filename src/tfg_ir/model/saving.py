@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tfg_ir.dialect.graphs import Module
 from tfg_ir.errors import FormatError
-from tfg_ir.formats.containers import encode_package, parse_message
+from tfg_ir.formats.containers import encode_package
 from tfg_ir.formats.files import atomic_file, write_file
 from tfg_ir.formats.package import SERVE, Format, MetaGraph, Package
 from tfg_ir.formats.saved_model import FINGERPRINT, PROTO_NAMES, is_unchanged, write_folder
@@ -74,6 +74,10 @@ def _check_spares_the_source(package: Package, path: Path) -> None:
 
 def _binary(package: Package, format: Format) -> list[Buffer]:
     with bulk_allocation():
+        if package.format is Format.MLIR:
+            from tfg_ir.model.text_checks import check_exportable
+
+            check_exportable(package.metagraph().module)
         functional = package.with_metagraphs(map(_without_regions, package.metagraphs))
         return encode_package(functional, format)
 
@@ -90,13 +94,10 @@ def _without_regions(metagraph: MetaGraph) -> MetaGraph:
 
 
 def _as_text(chunks: list[Buffer], format: Format, notes: list[str]) -> list[Buffer]:
-    from tfg_ir.formats.prototext import format_text
+    from tfg_ir.formats.prototext import format_text, has_unknown_fields
 
     data = b"".join(chunks)
-    proto = parse_message(data, format.message_name)
-    size = proto.ByteSize()
-    proto.DiscardUnknownFields()
-    if proto.ByteSize() != size:
+    if has_unknown_fields(data, format.message_name):
         notes.append("text cannot hold the fields that tfg does not know, so they are left out")
     return [format_text(data, format.message_name).encode()]
 

@@ -56,8 +56,9 @@ def _tensor_problem(reference: Reference, graph: Graph | None, owner: str) -> st
         return f"{name!r}, which is missing from {owner}"
     # Of an op with no definition, only the outputs that are read are known.
     is_tensor = name.removeprefix("^") != node
-    if is_tensor and op.kind.definition and split_tensor_name(name)[1] >= len(op.outputs):
-        return f"{name!r}, but {node!r} has {len(op.outputs)} outputs"
+    count = len(op.outputs)
+    if is_tensor and op.kind.definition and split_tensor_name(name)[1] >= count:
+        return f"{name!r}, but {node!r} has {count} output{'' if count == 1 else 's'}"
     return None
 
 

@@ -42,7 +42,7 @@ def command(
         hint = suggest(function or "", model.functions)
         raise NotFoundError(f"no function {function!r}{hint}", file=path)
     if wants_color(sys.stdout):
-        from tfg_ir.cli.highlight import highlight
+        from tfg_ir.text.highlight import highlight
 
         sys.stdout.write(highlight(to_text(root, generic=generic, elide=not full).rstrip()) + "\n")
     else:
