@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from tfg_ir.dialect.graphs import Function, Module, declared_name
 from tfg_ir.dialect.kinds import GET_RESULT, MISSING, OUTPUT_NAMES
-from tfg_ir.errors import FormatError, VerifyError
+from tfg_ir.errors import Error, FormatError, VerifyError
 from tfg_ir.formats import extras
 from tfg_ir.formats.extras import bytes_in
 from tfg_ir.ir.attributes import IntAttr, StringAttr
@@ -56,7 +56,9 @@ class Names(dict[Value, bytes]):
 
     def expect(self) -> None:
         """Enter the values that are likely to be read."""
-        standard = (item for item in self.labels.items() if item[0].kind.is_standard)
+        standard = (
+            item for item in self.labels.items() if item[0].kind.is_standard and item[0].name
+        )
         self.update({op.outputs[0]: label for op, label in standard if op.outputs})
 
     @staticmethod
@@ -101,6 +103,7 @@ class FunctionNames(Names):
         ops: Sequence[Operation],
         argument_names: Sequence[str],
     ) -> None:
+        self.function = function
         shared = function.origin or ()
         super().__init__(module, ops, {n for n in argument_names if to_bytes(n) not in shared})
         arguments = function.body.arguments
@@ -124,7 +127,7 @@ class FunctionNames(Names):
             raise self.unnamed_output(op, index, len(outputs))
         return self.node(op) + b":" + outputs[index] if outputs[index] else self.node(op)
 
-    def unnamed_output(self, op: Operation, index: int, known: int) -> FormatError:
+    def unnamed_output(self, op: Operation, index: int, known: int) -> Error:
         return FormatError(
             f"it reads output {index} of {op.name!r}, which needs a name in a function,"
             f" and no definition of {op.kind.name} gives it one"
@@ -147,7 +150,7 @@ class FunctionNames(Names):
             raise self.uncounted_outputs(op, error) from None
         return [b"%b:%d" % (to_bytes(arg.name), i) for arg, count in counts for i in range(count)]
 
-    def uncounted_outputs(self, op: Operation, cause: VerifyError) -> FormatError:
+    def uncounted_outputs(self, op: Operation, cause: VerifyError) -> Error:
         return FormatError(f"it reads {op.name!r}, but {cause.message}")
 
     def _picked(self, op: Operation) -> bytes:

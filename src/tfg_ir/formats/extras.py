@@ -34,6 +34,8 @@ GRADIENTS = "tfg.gradients"
 REGISTERED_GRADIENTS = "tfg.registered_gradients"
 """On a module: pairs of an op type and its gradient function."""
 
+ON_NODES = (ATTR_PROTOS, DEBUG_INFO, OTHER_FIELDS, INPUTS)
+
 
 class Spelling(NamedTuple):
     """Inputs that a file wrote in another way than the exporter would."""

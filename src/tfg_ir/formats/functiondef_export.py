@@ -19,27 +19,37 @@ from tfg_ir.schemas import Message, parse
 from tfg_ir.schemas.fields import Buffer, scan, to_str
 
 
-def export_function(module: Module, function: Function, writer: NodeWriter) -> list[Buffer]:
-    arguments, results = declared_names(function)
-    if len(results) != len(function.returned):
-        raise FormatError(
-            f"it declares {len(results)} results and returns {len(function.returned)}"
-        )
-    ops = function.body.ops()[:-1]
-    arguments = list(distinct_names(arguments, repeat("arg")))
-    results = list(distinct_names(results, repeat("result")))
-    names = FunctionNames(module, function, ops, arguments)
-    awaited = [to_str(names.text(token)[1:]) for token in function.terminator.controls]
-    labels = distinct_names(control_labels(function), awaited)
-    header = SignatureWriter(writer.encoder).proto(function, arguments, results, labels)
-    header = _preserved_header(function, header)
-    returned = tuple(names.text(value) for value in function.returned)
-    spelling = Spelling.of(function.attributes.get(extras.INPUTS))
-    if spelling is not None and spelling.usual == returned:
-        returned = spelling.written
-    header.ret.update({name: to_str(text) for name, text in zip(results, returned) if text})
-    header.control_ret.update(dict(zip(labels, awaited)))
-    return with_nodes(header, writer.write(ops, names, NODE_DEF))
+class FunctionWriter:
+    names_class = FunctionNames
+    signature_class = SignatureWriter
+
+    def __init__(self, module: Module, nodes: NodeWriter) -> None:
+        self.module = module
+        self.nodes = nodes
+        self.signatures = self.signature_class(nodes.encoder)
+
+    def write(self, function: Function) -> list[Buffer]:
+        terminator, ops = function.terminator, function.body.ops()[:-1]
+        arguments, results = self.end_names(function)
+        names = self.names_class(self.module, function, ops, arguments)
+        awaited = [to_str(names.text(token)[1:]) for token in terminator.controls]
+        labels = distinct_names(control_labels(function), awaited)
+        header = self.signatures.proto(function, arguments, results, labels)
+        header = _preserved_header(function, header)
+        returned = tuple(names.text(value) for value in terminator.inputs)
+        spelling = Spelling.of(function.attributes.get(extras.INPUTS))
+        if spelling is not None and spelling.usual == returned:
+            returned = spelling.written
+        header.ret.update({name: to_str(text) for name, text in zip(results, returned) if text})
+        header.control_ret.update(dict(zip(labels, awaited)))
+        return _with_nodes(header, self.nodes.write(ops, names, NODE_DEF))
+
+    def end_names(self, function: Function) -> tuple[Sequence[str], Sequence[str]]:
+        """The names of the arguments, and of the results."""
+        arguments, results = declared_names(function)
+        if len(results) != (count := len(function.returned)):
+            raise FormatError(f"it declares {len(results)} results and returns {count}")
+        return distinct_names(arguments, repeat("arg")), distinct_names(results, repeat("result"))
 
 
 def control_labels(function: Function) -> Sequence[str]:
@@ -54,7 +64,7 @@ def control_labels(function: Function) -> Sequence[str]:
     return [*map(declared_name, given), *[""] * count][:count]
 
 
-def with_nodes(header: Message, nodes: list[Buffer]) -> list[Buffer]:
+def _with_nodes(header: Message, nodes: list[Buffer]) -> list[Buffer]:
     """The nodes go after the signature, where TensorFlow puts them."""
     data = header.SerializeToString(deterministic=True)
     end = len(next(scan(data)).encoded)

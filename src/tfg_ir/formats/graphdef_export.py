@@ -8,7 +8,7 @@ from tfg_ir.dialect.graphs import Function, Graph, Module
 from tfg_ir.errors import Error, FormatError, LimitError
 from tfg_ir.formats import extras
 from tfg_ir.formats.edges_export import Names
-from tfg_ir.formats.functiondef_export import export_function
+from tfg_ir.formats.functiondef_export import FunctionWriter
 from tfg_ir.formats.graphdef_import import (
     FUNCTION,
     GRADIENT,
@@ -34,9 +34,14 @@ def export_graphdef(module: Module) -> list[Buffer]:
 class GraphWriter:
     """It changes nothing in the module, not even the names that it has to make unique."""
 
-    def __init__(self, module: Module, nodes: NodeWriter | None = None) -> None:
+    nodes_class = NodeWriter
+    names_class = Names
+    functions_class = FunctionWriter
+
+    def __init__(self, module: Module) -> None:
         self.module = module
-        self.nodes = nodes or NodeWriter()
+        self.nodes = self.nodes_class()
+        self.functions = self.functions_class(module, self.nodes)
 
     def write(self) -> list[Buffer]:
         module, graph = self.module, self._only_graph()
@@ -58,11 +63,11 @@ class GraphWriter:
 
     def graph(self, graph: Graph) -> list[Buffer]:
         ops = graph.body.ops()
-        return self.nodes.write(ops, Names(self.module, ops), NODE)
+        return self.nodes.write(ops, self.names_class(self.module, ops), NODE)
 
     def function(self, function: Function) -> list[Buffer]:
         try:
-            return export_function(self.module, function, self.nodes)
+            return self.functions.write(function)
         except UnicodeError:
             raise FormatError(f"function {function.name!r} has a name that is not UTF-8") from None
         except Error as error:

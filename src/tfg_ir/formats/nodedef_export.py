@@ -69,7 +69,7 @@ class NodeWriter:
                 if op.origin is not None or extras.INPUTS in op.attributes.entries:
                     inputs = _as_written(op, inputs)
             except Error as error:
-                self.locate(error, op)
+                error.node = op.name or op.kind.name
                 raise
             start = _INPUT_TAG.join([_NAME_TAG + labels[op] + op_field, *inputs])
             if isinstance(op.location, _NAMED_LOCATIONS) and extras.DEBUG_INFO not in op.attributes:
@@ -81,9 +81,6 @@ class NodeWriter:
                 small.clear()
         chunks.append(b"".join(small))
         return chunks
-
-    def locate(self, error: Error, op: Operation) -> None:
-        error.node = error.node or op.name or op.kind.name
 
     def check_kind(self, op: Operation) -> None:
         if op.kind.has(Trait.REGION_CONTROL_FLOW):

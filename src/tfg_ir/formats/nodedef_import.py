@@ -169,6 +169,8 @@ class NodeReader:
     def kind_and_definition(self, op: str) -> tuple[OpKind, OpDef | None]:
         """A legacy call is defined by the signature of the function that it is named after."""
         kind = self.registry.kind(op)
+        if kind is MISSING or kind.has(Trait.INTRINSIC | Trait.REGION_CONTROL_FLOW):
+            raise FormatError(f"the dialect keeps the op name {op!r} for itself")
         if kind.is_standard or op not in self.signatures:
             return kind, kind.definition
         if op not in self._callees:
@@ -187,8 +189,6 @@ class NodeReader:
         kind, definition = self.kind_and_definition(op)
         if not op:
             raise FormatError("has no op")
-        if kind is MISSING or kind.has(Trait.INTRINSIC | Trait.REGION_CONTROL_FLOW):
-            raise FormatError(f"the dialect keeps the op name {op!r} for itself")
         attributes, assigned_device = self._attributes(details)
         types: tuple[Type, ...] = (OPAQUE,)
         segments = None
@@ -206,7 +206,7 @@ class NodeReader:
         preserved: dict[str, bytes] = {}
         assigned_device = ""
         for encoded in details.entries:
-            name, value, is_whole = self._entry(encoded)
+            name, value, is_whole = self.entry(encoded)
             if name in entries or name in preserved:  # in a map, the last one counts
                 entries.pop(name, None)
                 preserved.pop(name, None)
@@ -230,12 +230,15 @@ class NodeReader:
             entries.update(_other_attributes(details))
         return DictAttr(entries, wire), assigned_device
 
-    def _entry(self, encoded: Buffer) -> Entry:
+    def read_entry(self, encoded: Buffer) -> Entry:
+        return read_entry(encoded)
+
+    def entry(self, encoded: Buffer) -> Entry:
         if not isinstance(encoded, bytes):
-            return read_entry(encoded)
+            return self.read_entry(encoded)
         entry = self._entries.get(encoded)
         if entry is None:
-            entry = self._entries[encoded] = read_entry(encoded)
+            entry = self._entries[encoded] = self.read_entry(encoded)
         return entry
 
     def _outputs(

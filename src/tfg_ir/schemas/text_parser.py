@@ -13,11 +13,13 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple, NoReturn
 
+from google.protobuf.message_factory import GetMessageClass
+
 from tfg_ir.errors import ParseError, suggest
 from tfg_ir.limits import MAX_NESTING
-from tfg_ir.schemas import message, parse
+from tfg_ir.schemas import message, pool
 from tfg_ir.schemas.descriptors import Kind, is_repeated
-from tfg_ir.schemas.fields import DELIMITED, FIXED32, FIXED64, VARINT, to_bytes, varint
+from tfg_ir.schemas.fields import DELIMITED, FIXED32, FIXED64, VARINT, delimited, to_bytes, varint
 
 _GAP = r"(?:[ \t\n\r\f\v]++|#[^\n]*+)*+"
 _STRING = r""""(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'"""
@@ -31,6 +33,8 @@ _FIELD = re.compile(
 )
 _ITEM = re.compile(rf"{_GAP}(?:({_SCALAR})|({_OPEN})|(\]){_END})", re.A)
 _ITEM_END = re.compile(rf"{_GAP}(?:,|(\]){_END})")
+_ANY = "google.protobuf.Any"
+_ANY_TYPE = re.compile(rf"\[{_GAP}([\w.]++/([\w.]++)){_GAP}\]{_GAP}:?{_GAP}({_OPEN})", re.A)
 _SKIP = re.compile(_GAP)
 _NAME = re.compile(rf"(\w++){_GAP}(:?){_GAP}", re.A)
 _STRING_PIECE = re.compile(rf"({_STRING}){_GAP}")
@@ -64,9 +68,14 @@ class _Field(NamedTuple):
 
 def parse_text(text: str, message_name: str) -> bytes:
     """The serialized `tensorflow.<message_name>`. Raises `ParseError` with the place."""
-    data, _ = _Parser(text).message(message(message_name).DESCRIPTOR, 0, "", 0)
-    # The library puts the fields in order and packs the lists.
-    return bytes(parse(message_name, data).SerializeToString(deterministic=True))
+    descriptor = message(message_name).DESCRIPTOR
+    return _canonical(descriptor, _Parser(text).message(descriptor, 0, "", 0)[0])
+
+
+def _canonical(descriptor: Any, data: bytes) -> bytes:
+    """The library puts the fields in order and packs the lists."""
+    proto = GetMessageClass(descriptor).FromString(data)
+    return bytes(proto.SerializeToString(deterministic=True))
 
 
 class _Parser:
@@ -102,9 +111,27 @@ class _Parser:
             if field.slot and chunk != field.default:
                 given.add(field.slot)
         position = self.skip(position)
+        if (
+            descriptor.full_name == _ANY
+            and not chunks
+            and (found := _ANY_TYPE.match(text, position))
+        ):
+            return self.expanded_any(found, closer, depth)
         if closer or position < len(text):
             self.explain(descriptor, position, closer)
         return b"".join(chunks), position
+
+    def expanded_any(self, found: re.Match[str], closer: str, depth: int) -> tuple[bytes, int]:
+        """`[type.googleapis.com/tensorflow.AssetFileDef] { ... }`."""
+        url, name, opener = found.groups()
+        try:
+            descriptor = pool().FindMessageTypeByName(name)
+        except KeyError:
+            self.fail(found.start(2), f"unknown message type {name!r}")
+        data, position = self.message(descriptor, found.end(), _CLOSERS[opener], depth + 1)
+        value = _canonical(descriptor, data)
+        rest, position = self.message(pool().FindMessageTypeByName(_ANY), position, closer, depth)
+        return delimited(1, url.encode()) + delimited(2, value) + rest, position
 
     def nested(self, field: _Field, opener: str, position: int, depth: int) -> tuple[bytes, int]:
         if field.encode is not None:

@@ -22,8 +22,9 @@ from tfg_ir.ir.attributes import (
     TypeAttr,
     UnitAttr,
 )
+from tfg_ir.ir.foreign import ForeignAttr, NegativeShapeAttr
 from tfg_ir.ir.tensors import Tensor
-from tfg_ir.ir.types import DType, Shape
+from tfg_ir.ir.types import DType
 from tfg_ir.schemas import Message
 from tfg_ir.schemas.fields import FIXED32, Buffer, delimited, enclose, integer, to_bytes, varint
 from tfg_ir.wire.mangling import demangle, mangle
@@ -49,8 +50,8 @@ class Decoder:
     def dtype(self, enum: int) -> DType:
         return decode_dtype(enum)
 
-    def shape(self, shape: Message) -> Shape:
-        return decode_shape(shape)
+    def shape(self, shape: Message) -> ShapeAttr:
+        return ShapeAttr(decode_shape(shape))
 
     def tensor(self, data: Buffer) -> tuple[Attribute, bool]:
         """The attribute for a serialized `TensorProto`, and whether it surely says all of it."""
@@ -59,7 +60,7 @@ class Decoder:
             return mangle(tensor.type, data), False
         return tensor, is_whole
 
-    def func(self, func: Message) -> FuncAttr:
+    def func(self, func: Message, *, is_listed: bool) -> FuncAttr:
         if "" in func.attr:
             raise UnsupportedError("empty attr name")
         entries = {name: self.attribute(func.attr[name]) for name in sorted(func.attr)}
@@ -70,11 +71,11 @@ class Decoder:
         if case is None:
             return UnitAttr()
         if case != "list":
-            return self._item(case, getattr(value, case))
+            return self._item(case, getattr(value, case), is_listed=False)
         lists = value.list
         return ArrayAttr([self._item(c, item) for c in _LIST_FIELDS for item in getattr(lists, c)])
 
-    def _item(self, case: str, item: Message) -> Attribute:
+    def _item(self, case: str, item: Message, is_listed: bool = True) -> Attribute:
         match case:
             case "type":
                 return TypeAttr(self.dtype(item))
@@ -87,11 +88,11 @@ class Decoder:
             case "f":
                 return FloatAttr(item)
             case "shape":
-                return ShapeAttr(self.shape(item))
+                return self.shape(item)
             case "tensor":
                 return self.tensor(item.SerializeToString())[0]
             case "func":
-                return self.func(item)
+                return self.func(item, is_listed=is_listed)
         return PlaceholderAttr(item)
 
 
@@ -145,6 +146,8 @@ class Encoder:
                 return BOOL, [varint(item.value)]
             case FloatAttr():
                 return FLOAT, [_float32(item.value)]
+            case NegativeShapeAttr():
+                return SHAPE, [encode_shape(item.spelled)]
             case ShapeAttr():
                 return SHAPE, [encode_shape(item.value)]
             case Tensor():
@@ -155,7 +158,9 @@ class Encoder:
                 return FUNC, self._func(FuncAttr(item))
             case FuncAttr():
                 return FUNC, self._func(item)
-        raise UnsupportedError(complaint + (item.printed or type(item).__name__))
+        raise UnsupportedError(
+            complaint + (item.text if isinstance(item, ForeignAttr) else type(item).__name__)
+        )
 
     def _func(self, func: FuncAttr) -> list[Buffer]:
         chunks: list[Buffer] = [delimited(1, to_bytes(func.name))] if func.name else []

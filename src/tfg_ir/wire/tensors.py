@@ -124,6 +124,8 @@ def _content(dtype: DType, count: int, content: memoryview) -> TensorData:
     if dtype.bits:
         if len(content) != count * dtype.itemsize:
             raise UnsupportedError(f"{len(content)} bytes are not {count} of {dtype.name}")
+        if dtype is BOOL and bytes(content).strip(b"\0\1"):
+            raise UnsupportedError("a bool is neither 0 nor 1")
         return content
     # All the lengths come first, and then all the bytes.
     sizes, position = [], 0
@@ -144,9 +146,7 @@ def _listed(dtype: DType, listing: _Listing, fields: list[Field]) -> TensorData:
         return tuple([bytes(field.payload) for field in fields if field.wire_type == DELIMITED])
     if not listing.code:
         data = fields[0].payload if len(fields) == 1 else b"".join(f.payload for f in fields)
-        if len(data) % dtype.itemsize:
-            raise UnsupportedError(f"{len(data)} bytes are no whole number of {dtype.name}")
-        return data
+        return data[: len(data) - len(data) % dtype.itemsize]
     proto = parse("TensorProto", b"".join([field.encoded for field in fields]))
     values = getattr(proto, message("TensorProto").DESCRIPTOR.fields_by_number[listing.number].name)
     if dtype.bits < 8 and dtype is not BOOL:
