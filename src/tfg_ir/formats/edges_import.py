@@ -12,7 +12,7 @@ from tfg_ir.formats.nodedef_import import Node, NodeReader, Template
 from tfg_ir.ir.attributes import EMPTY_DICT, Attribute, DictAttr, IntAttr, StringAttr
 from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.operations import Operation
-from tfg_ir.ir.types import CONTROL, OPAQUE, UINT32
+from tfg_ir.ir.types import CONTROL, OPAQUE, INT32
 from tfg_ir.ir.values import Value
 from tfg_ir.limits import MAX_RESULTS
 from tfg_ir.schemas.fields import to_str
@@ -206,5 +206,5 @@ class GenericScope(FunctionScope):
 
 
 def get_result(source: Value, output: bytes, index: int, extra: dict[str, Attribute]) -> Operation:
-    attributes = DictAttr({"name": StringAttr(output), "number": IntAttr(index, UINT32), **extra})
+    attributes = DictAttr({"name": StringAttr(output), "number": IntAttr(index, INT32), **extra})
     return Operation(GET_RESULT, [source], [OPAQUE], attributes, has_control=False)
