@@ -31,7 +31,7 @@ from tfg_ir.ir.values import Argument, Value
 from tfg_ir.ops.registry import op_kind
 
 INLINED = "_tfg_inlined_"
-"""Marks the suffix that a node's name has for as long as it is in a region."""
+"""Begins the suffix that a node's name gets when it is copied into a region."""
 
 _TYPE_LISTS = ("T", "Tcond", "Tin", "Tout")
 
@@ -166,6 +166,10 @@ def region_ops_inside_out(root: Operation) -> Iterator[Operation]:
                     yield from region_ops_inside_out(op)
     if root.kind in REGION_FORMS and root.block is not None:
         yield root
+
+
+def original_name(op: Operation) -> str:
+    return op.name.partition(INLINED)[0]
 
 
 def holds_regions(block: Block) -> bool:

@@ -16,7 +16,6 @@ from tfg_ir.ir.values import Argument, Value
 from tfg_ir.passes.control_flow import (
     CASE,
     IF,
-    INLINED,
     REGION_FORMS,
     Origin,
     data_of,
@@ -105,10 +104,6 @@ class Names:
 
 def with_name(attributes: DictAttr, name: str) -> DictAttr:
     return attributes.updated({"tfg.name": StringAttr(name) if name else None})
-
-
-def original_name(op: Operation) -> str:
-    return op.name.partition(INLINED)[0]
 
 
 def preserved_ends(block: Block, origin: Origin) -> tuple[list[DictAttr], list[DictAttr]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from tfg_ir.dialect.graphs import Graph
+from tfg_ir.formats import extras
 from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation, erase_all
@@ -13,6 +14,8 @@ from tfg_ir.ir.values import Value
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.hazards import Hazards
 from tfg_ir.passes.trivially_dead import is_effect_free, is_trivially_dead
+
+_PROVENANCE = (extras.DEBUG_INFO, extras.INPUTS)
 
 
 def merge_equal_nodes(root: Operation, context: PassContext, *, by_name: bool) -> bool:
@@ -31,7 +34,10 @@ def merge_equal_nodes(root: Operation, context: PassContext, *, by_name: bool) -
 def description(op: Operation, by_name: bool = False) -> Hashable:
     """All that equal nodes share, but for operands and regions."""
     types = tuple([value.type for value in op.outputs])
-    return op.kind, op.attributes, op.device, op.assigned_device, types, by_name and op.name
+    attributes = op.attributes
+    if not attributes.entries.keys().isdisjoint(_PROVENANCE):
+        attributes = attributes.without(*_PROVENANCE)
+    return op.kind, attributes, op.device, op.assigned_device, types, by_name and op.name
 
 
 def _merge_within(block: Block, hazards: Hazards, by_name: bool) -> int:
@@ -67,12 +73,13 @@ class _UpstreamMerger:
 
     def __init__(self, by_name: bool) -> None:
         self._by_name = by_name
+        self._erased = 0
         self._doomed: list[Operation] = []
 
     def run(self, root: Operation) -> int:
         self._visit_regions(root, {})
         erase_all(self._doomed)
-        return len(self._doomed)
+        return len(self._doomed) + self._erased
 
     def _visit_regions(self, owner: Operation, known: dict[Hashable, Operation]) -> None:
         if owner.kind.has(Trait.ISOLATED):
@@ -82,7 +89,8 @@ class _UpstreamMerger:
             seen: set[Operation] = set()
             for op in block.ops():
                 if is_trivially_dead(op):
-                    self._doomed.append(op)
+                    self._erased += 1
+                    op.erase()
                     continue
                 if op.regions:
                     self._visit_regions(op, known)

@@ -142,7 +142,7 @@ def _extract(
     nodes = extraction.Names()
     for inner in block.ops():
         if inner.control is not None:
-            inner.set_name(nodes.claim(extraction.original_name(inner) or inner.kind.name))
+            inner.set_name(nodes.claim(flow.original_name(inner) or inner.kind.name))
     arguments = [
         extraction.with_name(kept or _described(value), nodes.claim(_end_name(kept, value)))
         for kept, value in zip(arguments, passed)

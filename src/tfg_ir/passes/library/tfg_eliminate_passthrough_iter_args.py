@@ -90,7 +90,7 @@ def _drop_variables(loop: Operation, indices: list[int], context: PassContext) -
 
 def _after(loop: Operation, value: Value) -> Value:
     """The value, once the loop has ended: a resource must not be read before its updates."""
-    name = f"{loop.name.partition(flow.INLINED)[0] or 'loop'}/unchanged"
+    name = f"{flow.original_name(loop) or 'loop'}/unchanged"
     copy: Value = Builder.after(loop).Identity(value, name=name, device=loop.device, after=[loop])
     copy.type = value.type
     return copy

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from tfg_ir.dialect.graphs import Module, declared_name
+from tfg_ir.dialect.queries import data_value_of
 from tfg_ir.ir.attributes import EMPTY_DICT, UNIT, DictAttr, TypeAttr
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
@@ -47,16 +48,22 @@ class _Converter:
         self._module = module
         self._library = extraction.Library(module)
         self._force_control_capture = force_control_capture
+        self._shifted: dict[Value, Value] = {}
 
     def sweep(self, op: Operation) -> bool:
         if is_registered(op) and erase_if_dead(op):
             return True
-        changed = False
-        for block in [block for region in op.regions for block in region.blocks]:
-            for inner in block.ops():
-                if inner.block is block and (inner.regions or is_registered(inner)):
-                    changed |= self.sweep(inner)
-        return (op.kind in flow.REGION_FORMS and self._convert(op)) or changed
+        inside = [inner for region in op.regions for inner in region.block.ops()]
+        inside = [inner for inner in inside if inner.regions or is_registered(inner)]
+        # It is converted as soon as the last of its nested regions is gone.
+        split = max((index + 1 for index, inner in enumerate(inside) if inner.regions), default=0)
+        changed = self._sweep_all(inside[:split])
+        if op.kind in flow.REGION_FORMS and op.block is not None and self._convert(op):
+            return True
+        return self._sweep_all(inside[split:]) or changed
+
+    def _sweep_all(self, ops: list[Operation]) -> bool:
+        return sum(self.sweep(op) for op in ops if op.block is not None) > 0
 
     def _convert(self, op: Operation) -> bool:
         origins = flow.origins(op)
@@ -69,7 +76,7 @@ class _Converter:
             return False
         extraction.isolate(op, values, [value.type for value in values])
         if values and flow.REGION_FORMS[op.kind].is_loop:
-            _shift_control_edges(op, op.outputs[-len(values)])
+            self._shift_control_edges(op, op.outputs[-len(values)])
         if all(f and resembles(block, f) for block, f in zip(blocks, functions)):
             names = [origin.name for origin in origins]
         else:
@@ -90,27 +97,43 @@ class _Converter:
         values = dict.fromkeys(filter(None, data.values()))
         return [*values, *(made.output for made in carriers.values())]
 
+    def _shift_control_edges(self, loop: Operation, first_added: Value) -> None:
+        """Upstream rewires by position, so what waited for the loop reads its first new output.
+
+        We follow it wherever that leaves IR that verifies.
+        """
+        self._shifted[loop.token] = first_added
+        for user in loop.token.users:
+            is_plain = not is_registered(user) and not user.kind.has(Trait.INTRINSIC)
+            while is_plain and user.controls and user.controls[0] in self._shifted:
+                user.set_inputs([*user.inputs, self._shifted[user.controls[0]]])
+                user.set_controls(user.controls[1:])
+
     def _extract(self, op: Operation, index: int, origin: flow.Origin) -> str:
         block = op.regions[index].block
+        name = extraction.function_name(op, index, origin)
         if extraction.is_condition(block):
             name = "while_cond_function"
-        else:
-            name = extraction.function_name(op, index, origin)
-            for inner in block.ops():
-                inner.set_name(extraction.original_name(inner))
         names = extraction.Names()
 
-        def named(kept: DictAttr, value: Value) -> DictAttr:
-            found = "" if declared_name(kept) else extraction.name_for(value)
-            return extraction.with_name(kept, names.claim(found)) if found else kept
+        def named(kept: DictAttr, wanted: str) -> DictAttr:
+            if declared_name(kept) or not wanted:
+                return kept
+            return extraction.with_name(kept, names.claim(wanted))
 
         def end(kept: DictAttr, value: Value) -> DictAttr:
-            return named(kept, value).updated({"tfg.regenerate_output_shapes": UNIT})
+            flag = {"tfg.regenerate_output_shapes": UNIT}
+            return named(kept, extraction.name_for(value)).updated(flag)
+
+        def label(token: Value) -> str:
+            if token.op is None and extraction.is_condition(block):
+                return declared_name(arguments[data_value_of(token).index])
+            return extraction.name_for(token)
 
         arguments, results = extraction.preserved_ends(block, origin)
         arguments = list(map(end, arguments, extraction.passed_values(op)))
         results = list(map(end, results, returned_by(block)))
-        controls = [named(EMPTY_DICT, token) for token in flow.terminator(block).controls]
+        controls = [named(EMPTY_DICT, label(token)) for token in flow.terminator(block).controls]
         return self._library.add(name, block, origin, arguments, results, controls).name
 
 
@@ -125,15 +148,3 @@ def _carrier(op: Operation, token: Value, index: int) -> Operation:
     constant.location = token.op.location if token.op else None
     constant.move_before(op)
     return constant
-
-
-def _shift_control_edges(loop: Operation, first_added: Value) -> None:
-    """Upstream rewires by position, so those that waited for the loop read its first new output.
-
-    We follow it wherever that leaves IR that can be printed and verified.
-    """
-    for user in loop.token.users:
-        is_plain = not is_registered(user) and not user.kind.has(Trait.INTRINSIC)
-        while is_plain and user.controls and user.controls[0] is loop.token:
-            user.set_inputs([*user.inputs, first_added])
-            user.set_controls(user.controls[1:])
