@@ -16,6 +16,9 @@ ATTR_PROTOS = "tfg.attr_protos"
 DEBUG_INFO = "tfg.debug_info"
 """On a node: the `nodes` and the `functions` that it came from."""
 
+DEFAULTED = "tfg.defaulted"
+"""On control flow: attributes that the node left to their defaults, and upstream's text requires."""
+
 OTHER_FIELDS = "tfg.other_fields"
 """On a node or a module: the serialized fields that nothing else stands for."""
 
@@ -34,7 +37,7 @@ GRADIENTS = "tfg.gradients"
 REGISTERED_GRADIENTS = "tfg.registered_gradients"
 """On a module: pairs of an op type and its gradient function."""
 
-ON_NODES = (ATTR_PROTOS, DEBUG_INFO, OTHER_FIELDS, INPUTS)
+ON_NODES = (ATTR_PROTOS, DEBUG_INFO, DEFAULTED, OTHER_FIELDS, INPUTS)
 
 
 class Spelling(NamedTuple):

@@ -24,7 +24,13 @@ from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import CONTROL, INT32, INT64, OPAQUE, FunctionType, TensorType, Type
 from tfg_ir.schemas import Message, message
 from tfg_ir.wire.attributes import Decoder, Encoder, decode_full_type, encode_full_type
-from tfg_ir.wire.types import UnsupportedError, decode_dtype, encode_dtype, encode_shape
+from tfg_ir.wire.types import (
+    UnsupportedError,
+    decode_dtype,
+    decode_shape,
+    encode_dtype,
+    encode_shape,
+)
 
 _TF = "tf."
 _ID_KEYS, _ID_VALUES = "resource_arg_unique_ids_keys", "resource_arg_unique_ids_values"
@@ -82,7 +88,7 @@ class SignatureReader:
         return {"tfg.func_attrs": DictAttr(declared)}
 
     def handle_type(self, handle: Message) -> TensorType:
-        return TensorType(self.decoder.dtype(handle.dtype), self.decoder.shape(handle.shape))
+        return TensorType(self.decoder.dtype(handle.dtype), decode_shape(handle.shape))
 
     def _properties(self, proto: Message) -> dict[str, Attribute]:
         signature, ids = proto.signature, sorted(proto.resource_arg_unique_id.items())

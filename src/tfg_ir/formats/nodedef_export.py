@@ -20,7 +20,7 @@ from tfg_ir.formats.nodedef_import import (
     TYPE,
     is_reserved,
 )
-from tfg_ir.ir.attributes import DictAttr, FullTypeAttr, StringAttr
+from tfg_ir.ir.attributes import EMPTY_DICT, DictAttr, FullTypeAttr, StringAttr
 from tfg_ir.ir.kinds import OpKind, Trait
 from tfg_ir.ir.locations import FusedLocation, Location, NameLocation
 from tfg_ir.ir.operations import Operation
@@ -32,6 +32,7 @@ from tfg_ir.schemas.fields import (
     enclose,
     header,
     to_bytes,
+    to_str,
     varint,
 )
 from tfg_ir.wire.attributes import Encoder, encode_full_type
@@ -94,7 +95,7 @@ class NodeWriter:
 
     def _details_of(self, op: Operation) -> list[Buffer]:
         """All that follows the inputs."""
-        attributes = op.attributes
+        attributes = _without_defaulted(op)
         chunks: list[Buffer] = [delimited(DEVICE, to_bytes(op.device))] if op.device else []
         for entry in self._entries(attributes):
             chunks += entry
@@ -124,6 +125,16 @@ class NodeWriter:
                 yield header(ATTR, len(wire[name])), wire[name]
             elif self.is_tensorflows(name):
                 yield self.encoder.entry(ATTR, name, attributes[name])
+
+
+def _without_defaulted(op: Operation) -> DictAttr:
+    attributes, definition = op.attributes, op.kind.definition
+    if extras.DEFAULTED not in attributes or definition is None:
+        return attributes
+    names = map(to_str, bytes_in(attributes[extras.DEFAULTED]))
+    return attributes.without(
+        *(name for name in names if attributes.get(name) is definition.attribute(EMPTY_DICT, name))
+    )
 
 
 def _as_written(op: Operation, labels: list[bytes]) -> list[bytes]:

@@ -35,6 +35,7 @@ NAME, OP, INPUT, DEVICE, ATTR, DEBUG_INFO, TYPE = range(1, 8)
 ASSIGNED_DEVICE = "_mlir_assigned_device"
 _RESERVED_NAMES = ("", "_mlir_name", "_mlir_device", ASSIGNED_DEVICE, FULL_TYPE)
 _NAME_TAG, _OP_TAG, _INPUT_TAG = (number << 3 | DELIMITED for number in (NAME, OP, INPUT))
+_REQUIRED_IN_TEXT = ("parallel_iterations",)
 _SCALAR_PLACEHOLDERS_FROM = 22
 """The producer version before which a Placeholder's empty shape meant an unknown one."""
 
@@ -190,6 +191,8 @@ class NodeReader:
         if not op:
             raise FormatError("has no op")
         attributes, assigned_device = self._attributes(details)
+        if definition is not None and kind.has(Trait.FUNCTIONAL_CONTROL_FLOW):
+            attributes = _with_required_defaults(definition, attributes)
         types: tuple[Type, ...] = (OPAQUE,)
         segments = None
         if place is not Place.GENERIC_FUNCTION:
@@ -282,6 +285,14 @@ def is_known_full_type(full_type: FullTypeAttr) -> bool:
     """Whether the text form has a name for each of its parts."""
     known = message("FullTypeDef").DESCRIPTOR.fields_by_name["type_id"].enum_type.values_by_number
     return full_type.type_id in known and all(map(is_known_full_type, full_type.args))
+
+
+def _with_required_defaults(definition: OpDef, attributes: DictAttr) -> DictAttr:
+    absent = [key for key in _REQUIRED_IN_TEXT if key in definition.attrs and key not in attributes]
+    if not absent or extras.ATTR_PROTOS in attributes:
+        return attributes
+    defaults = {key: definition.attrs[key].default for key in absent}
+    return attributes.updated({**defaults, extras.DEFAULTED: extras.strings(absent)})
 
 
 def _other_attributes(details: Details) -> dict[str, Attribute]:

@@ -69,7 +69,9 @@ class UpstreamEncoder(Encoder):
         dtype = tensor.dtype
         if dtype.category in ("qint", "quint"):
             return with_content(tensor)
-        if dtype.category in ("string", "complex"):
+        if dtype.category == "string":
+            return with_values(tensor, tensor.data[:1] if tensor.is_splat else tensor.expanded())
+        if dtype.category == "complex":
             return with_values(tensor, tensor.expanded())
         if tensor.is_splat:
             value = tensor.data[: dtype.itemsize]
