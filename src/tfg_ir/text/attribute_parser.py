@@ -48,8 +48,8 @@ class AttributeParser(TypeParser):
             raise self.error("invalid attribute or type name")
         name, is_type = found[1], found[0].startswith("!")
         noun = "type" if is_type else "attribute"
-        tables = [self.type_aliases] if is_type else [self.attribute_aliases, self.location_aliases]
-        if any(name in table for table in tables):  # type: ignore[attr-defined]
+        is_attribute_name = name in self.attribute_aliases or name in self.location_aliases
+        if name in self.type_aliases if is_type else is_attribute_name:
             raise self.error(f"redefinition of {noun} alias id '{name}'", start)
         if "." in name:
             raise self.error(
@@ -64,9 +64,9 @@ class AttributeParser(TypeParser):
             self.attribute_aliases[name] = self._measured(self.attribute)
 
     def _measured(self, rule: Callable[[], _T]) -> Alias[_T]:
-        start, self.deepest, self.alias_growth = self.position, 1, 0
+        start, growth, self.deepest = self.position, self.alias_growth, 1
         value = rule()
-        return Alias(value, self.deepest, self.token_end - start + self.alias_growth)
+        return Alias(value, self.deepest, self.token_end - start + self.alias_growth - growth)
 
     # Attributes
 
@@ -166,7 +166,7 @@ class AttributeParser(TypeParser):
             return attrs.TypeAttr(self.type())
         if word == "loc":
             self.wrapped_location()
-            return ForeignAttr(self.text[start : self.token_end])
+            return ForeignAttr(self.verbatim(start, self.token_end))
         if word == "dense_resource":
             raise self.error(
                 "this tensor's values were elided or are kept outside the text; "

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from functools import lru_cache
 
 from tfg_ir.errors import FormatError
 from tfg_ir.ir import attributes as attrs
@@ -19,6 +20,7 @@ GAP = "\0"
 """Stands where a large tensor's values belong. Any other NUL in the text is escaped."""
 
 _MAX_CACHED = 512
+_format_key = lru_cache(maxsize=1024)(identifier_or_quoted)
 
 
 def format_symbol(name: str) -> str:
@@ -50,13 +52,15 @@ class AttributePrinter:
                 attribute.printed = text
         return text
 
-    def dictionary(self, entries: Mapping[str, Attribute]) -> str:
-        parts = [
-            identifier_or_quoted(name)
-            if value is attrs.UNIT
-            else f"{identifier_or_quoted(name)} = {value.printed or self.format(value)}"
-            for name, value in sorted(entries.items())
-        ]
+    def dictionary(self, entries: Mapping[str, Attribute], last: Container[str] = ()) -> str:
+        """Sorted by name, except that some names may be put after all others."""
+        names = sorted(entries)
+        if last:
+            names.sort(key=last.__contains__)
+        parts = []
+        for name in names:
+            key, value = _format_key(name), entries[name]
+            parts.append(key if value is attrs.UNIT else f"{key} = {self.format(value)}")
         return f"{{{', '.join(parts)}}}"
 
     def _format(self, attribute: Attribute) -> str:
@@ -83,7 +87,7 @@ class AttributePrinter:
                 listed = ", ".join(_format_number(v, attribute.type) for v in attribute.values)
                 return f"array<{attribute.type.text}{listed and ': '}{listed}>"
             case ForeignAttr():
-                return attribute.text.replace(GAP, " ")
+                return attribute.text
         return self._dialect_attribute(attribute)
 
     def _dialect_attribute(self, attribute: Attribute) -> str:

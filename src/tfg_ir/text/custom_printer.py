@@ -121,7 +121,7 @@ def _function_fits(op: Operation) -> bool:
         and not any(arguments[1::2])
         and _dictionaries(op, "res_attrs", len(signature.results)) is not None
         and op.attributes.get("generic") in (None, UNIT)
-        and (visibility is None or visibility in map(StringAttr, syntax.VISIBILITIES))
+        and visibility in (None, *map(StringAttr, syntax.VISIBILITIES))
     )
 
 
@@ -152,7 +152,9 @@ def _function(printer: OpPrinter, op: Operation) -> None:
             column=len("     -> ("),
         )
         printer.write(f"{newline}     -> ({results})")
-    printer.write(f"{newline}{_attributes(printer, op, *_SIGNATURE, before=' attributes ')} ")
+    printer.write(f"{newline} ")
+    if rest := op.attributes.without(*_SIGNATURE).entries:
+        printer.write(f"attributes {printer.dictionary(rest, syntax.property_names(op.kind))} ")
     printer.region(op.regions[0], "tfg", show_arguments=False)
 
 

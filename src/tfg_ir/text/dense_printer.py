@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import binascii
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
 from tfg_ir.errors import LimitError
-from tfg_ir.ir.attributes import TensorProtoAttr
+from tfg_ir.ir.attributes import Attribute, TensorProtoAttr
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import BOOL, FLOAT32, FLOAT64, DType
 from tfg_ir.limits import MAX_TENSOR_BYTES
@@ -17,6 +19,7 @@ from tfg_ir.text.strings import quote
 MAX_LISTED = 100
 """Tensors with more elements are written in hex."""
 
+_BULK_ELEMENTS = 8192
 _LARGE_BYTES = 2048
 _CHUNK_BYTES = 1 << 16
 
@@ -47,6 +50,34 @@ def nest(items: Sequence[str], shape: tuple[int, ...]) -> str:
     for size in reversed(shape):
         items = [f"[{', '.join(items[i : i + size])}]" for i in range(0, len(items), size)]
     return items[0]
+
+
+def format_in_bulk(attributes: Iterable[Attribute | None]) -> dict[int, str]:
+    """The literals of the small float32 tensors by `id`, if there are enough to repay NumPy."""
+    tensors = [
+        (id(tensor), tensor.shape, tensor.data)
+        for tensor in attributes
+        if isinstance(tensor, Tensor)
+        and tensor.dtype is FLOAT32
+        and not isinstance(tensor.data, tuple)
+        and 4 < len(tensor.data) == 4 * tensor.size <= 4 * MAX_LISTED
+        and not tensor.is_splat
+    ]
+    data = b"".join([data for _, _, data in tensors])
+    if len(data) < 4 * _BULK_ELEMENTS:
+        return {}
+    from tfg_ir.text.bulk_floats import format_floats
+
+    items, literals, end = tuple(format_floats(data)), {}, 0
+    for key, shape, stored in tensors:
+        start, end = end, end + len(stored) // 4
+        literals[key] = _template(shape) % items[start:end]
+    return literals
+
+
+@lru_cache(maxsize=256)
+def _template(shape: tuple[int, ...]) -> str:
+    return nest(["%s"] * math.prod(shape), shape)
 
 
 def tensor_chunks(tensor: Tensor | TensorProtoAttr) -> Iterator[bytes]:

@@ -12,13 +12,18 @@ from typing import NamedTuple
 from tfg_ir.ir.attributes import Attribute
 from tfg_ir.ir.foreign import ForeignAttr
 from tfg_ir.ir.tensors import Tensor, TensorData
-from tfg_ir.ir.types import BOOL, FLOAT32, FLOAT64, STRING, DType, TensorType, Type
+from tfg_ir.ir.types import BOOL, FLOAT32, FLOAT64, STRING, DType, TensorType
 from tfg_ir.text.floats import FORMATS
 from tfg_ir.text.type_parser import TypeParser
+
+MAX_RANK = 255
+"""More than TensorFlow allows."""
 
 _NUMBER = re.compile(r"0x[0-9A-Fa-f]+|[0-9]+(?:\.[0-9]*(?:[eE][-+]?[0-9]+)?)?|true\b|false\b")
 _DECIMALS = re.compile(r"([-+0-9.eE, \[\]]++)> : ")
 _STRUCT_CODES = {"f32": "f", "f64": "d", "i32": "i", "i64": "q"}
+_MAX_USUAL_RANK = 8
+_BLANK_BRACKETS = bytes.maketrans(b"[]", b"  ")
 _TRUTH = bytes([0] + [1] * 255)
 
 
@@ -106,9 +111,13 @@ def dense(parser: TypeParser) -> Attribute:
     """What follows the word `dense`."""
     parser.expect("<", " after 'dense'")
     start = parser.position
-    if quick := _plain_decimals(parser):
-        return quick
-    parser.advance(start)
+    if usual := parser.take(_DECIMALS):
+        type_ = parser.type()
+        if isinstance(type_, TensorType) and (shape := _static_shape(type_)) is not None:
+            tensor = plain_decimals(usual[1], type_.dtype, shape)
+            if tensor is not None:
+                return tensor
+        parser.advance(start)
     blob = hex_string(parser)
     elements: list[_Element] = []
     written = () if blob is not None or parser.peek() == ">" else _nested(parser, elements)
@@ -119,10 +128,12 @@ def dense(parser: TypeParser) -> Attribute:
     if not type_.text.startswith(("tensor<", "vector<")):
         raise parser.error("elements literal must be a shaped type", type_start)
     if not isinstance(type_, TensorType):
-        return ForeignAttr(f"dense<{parser.text[start:end]}> : {type_.text}")
+        return ForeignAttr(f"dense<{parser.verbatim(start, end)}> : {type_.text}")
     dtype, shape = type_.dtype, _static_shape(type_)
     if shape is None:
         raise parser.error("elements literal type must have static shape", type_start)
+    if len(shape) > MAX_RANK:
+        raise parser.error(f"a tensor has at most {MAX_RANK} dimensions", type_start)
     if written and written != shape:
         message = f"inferred shape of elements literal ({list(written)}) does not match type"
         raise parser.error(f"{message} ({list(shape)})", start)
@@ -136,57 +147,44 @@ def dense(parser: TypeParser) -> Attribute:
             (parser.text[start + 1 : end - 1].encode(),) if is_hex else _strings(parser, elements)
         )
         if dtype is not STRING:
-            return ForeignAttr(f"dense<{parser.text[start:end]}> : {type_.text}")
+            return ForeignAttr(f"dense<{parser.verbatim(start, end)}> : {type_.text}")
     elif blob is None:
         data = b"".join([_encode(parser, element, dtype) for element in elements])
-    elif len(blob) in (dtype.itemsize, dtype.itemsize * _count(shape)):
+    elif len(blob) in (dtype.itemsize, dtype.itemsize * math.prod(shape)):
         data = blob.translate(_TRUTH) if dtype is BOOL else blob
     else:
         raise parser.error(f"elements hex data size is invalid for provided type: '{type_}'", start)
     return Tensor(dtype, shape, data)
 
 
-def _static_shape(type_: Type) -> tuple[int, ...] | None:
-    if not isinstance(type_, TensorType) or type_.shape is None or None in type_.shape:
+def _static_shape(type_: TensorType) -> tuple[int, ...] | None:
+    if type_.shape is None or None in type_.shape:
         return None
     return type_.shape  # type: ignore[return-value]
 
 
-def _count(shape: tuple[int, ...]) -> int:
-    """The number of elements; or, sooner than multiply thousands of sizes, one far too large."""
-    count = 1
-    for size in shape:
-        count = min(count * size, 2**64)
-    return count
-
-
 @lru_cache(maxsize=256)
-def _punctuation(shape: tuple[int, ...]) -> bytes:
-    """A literal of that shape without its numbers."""
-    text = b""
+def _marks(shape: tuple[int, ...], point: bytes) -> bytes:
+    """A literal of that shape without its digits."""
+    text = point
     for size in reversed(shape):
         text = b"[" + b",".join([text] * size) + b"]"
     return text
 
 
-def _plain_decimals(parser: TypeParser) -> Tensor | None:
+def plain_decimals(text: str, dtype: DType, shape: tuple[int, ...]) -> Tensor | None:
     """The usual literal, read in bulk. Anything amiss is left for the general rules to report."""
-    found = parser.take(_DECIMALS)
-    type_ = parser.type() if found else None
-    if not found or not isinstance(type_, TensorType):
-        return None
-    dtype, shape, literal = type_.dtype, _static_shape(type_), found[1].encode()
     code = _STRUCT_CODES.get(dtype.text)
-    if code is None or shape is None or len(shape) > 8 or 0 in shape:
+    if code is None or len(shape) > _MAX_USUAL_RANK or 0 in shape or not text.isascii():
         return None
-    items = literal.replace(b"[", b" ").replace(b"]", b" ").split(b",")
-    punctuation = literal.translate(None, b"0123456789.eE+- ")
-    if punctuation and (len(items) != math.prod(shape) or punctuation != _punctuation(shape)):
-        return None
-    if dtype.is_float and literal.count(b".") != len(items):
+    literal, is_float = text.encode(), dtype.is_float
+    items = literal.translate(_BLANK_BRACKETS).split(b",")
+    marks = literal.translate(None, b"0123456789eE+- ")
+    written = shape if marks.startswith(b"[") else ()
+    if len(items) != math.prod(written) or marks != _marks(written, b"." * is_float):
         return None
     try:
-        data = struct.pack(f"<{len(items)}{code}", *map(float if dtype.is_float else int, items))
+        data = struct.pack(f"<{len(items)}{code}", *map(float if is_float else int, items))
     except (ValueError, OverflowError, struct.error):
         return None
     return Tensor(dtype, shape, data)

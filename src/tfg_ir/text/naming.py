@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 
 from tfg_ir.dialect.graphs import Function, declared_name
+from tfg_ir.dialect.kinds import MODULE
 from tfg_ir.ir.blocks import Block, Region
 from tfg_ir.ir.kinds import OpKind
 from tfg_ir.ir.operations import Operation
@@ -15,12 +16,14 @@ from tfg_ir.ir.values import Value
 from tfg_ir.text import syntax
 from tfg_ir.text.strings import to_bytes
 
+_GOOD_START = re.compile(r"[A-Za-z$._\- ]")
+_SUFFIXED = re.compile(r"(.*)_(0|[1-9][0-9]{0,17})")
 _FORBIDDEN = re.compile(rb"[^A-Za-z0-9$._\-]")
 
 
 def _as_value_name(text: str) -> str:
     spelled = _FORBIDDEN.sub(lambda m: b"%X" % m[0][0], to_bytes(text.replace(" ", "_"))).decode()
-    return f"%_{spelled}" if text[:1].isascii() and text[:1].isdigit() else f"%{spelled}"
+    return f"%{spelled}" if _GOOD_START.match(text) else f"%_{spelled}"
 
 
 class Names(dict[Value, str]):
@@ -28,9 +31,12 @@ class Names(dict[Value, str]):
 
     def __init__(self, root: Operation, generic: bool) -> None:
         self._generic = generic
-        self._taken: dict[str, None] = {}
+        self._bare: dict[str, None] = {}
+        """The visible names that needed no suffix."""
+        self._suffixed: list[str] = []
+        """The rest, as the stem that took each suffix: far cheaper than a set of names."""
         self._stems: dict[OpKind, str] = {}
-        self._number = self._argument = self._suffix = 0
+        self._number = self._argument = 0
         self._name_results([root])
         self._name_outsiders(root)
         self._name_regions(root.regions)
@@ -49,13 +55,24 @@ class Names(dict[Value, str]):
         listed = ", ".join(name if count == 1 else f"{name}:{count}" for name, count in groups)
         return listed and f"{listed} = "
 
+    def _is_taken(self, name: str) -> bool:
+        if name in self._bare:
+            return True
+        found = _SUFFIXED.fullmatch(name)
+        if not found or int(found[2]) >= len(self._suffixed):
+            return False
+        return self._suffixed[int(found[2])] == found[1]
+
     def _unique(self, stem: str) -> str:
-        name, taken = stem, self._taken
-        while name in taken:
-            name = f"{stem}_{self._suffix}"
-            self._suffix += 1
-        taken[name] = None
-        return name
+        bare, suffixed = self._bare, self._suffixed
+        if stem not in bare and not self._is_taken(stem):
+            bare[stem] = None
+            return stem
+        while True:
+            name = f"{stem}_{len(suffixed)}"
+            suffixed.append(stem)
+            if name not in bare:
+                return name
 
     def _numbered(self) -> str:
         self._number += 1
@@ -94,33 +111,35 @@ class Names(dict[Value, str]):
 
     def _name_outsiders(self, root: Operation) -> None:
         """Name what an op reads after the nodes that make it, not by numbering its whole graph."""
-        if root.block is None and not root.inputs and not root.controls:
-            return
-        for value in dependencies(root):
-            if value not in self:
-                producer = value.op
-                stem = producer.name or producer.kind.name if producer else f"arg{value.index}"
-                if producer and value.type is CONTROL:
-                    stem += ".ctl"
-                name = self._unique(_as_value_name(stem))
-                is_member = producer and value.type is not CONTROL and len(producer.outputs) > 1
-                self[value] = f"{name}#{value.index}" if is_member else name
+        for value in () if root.kind is MODULE else dependencies(root):
+            if value in self:
+                continue
+            if (producer := value.op) is None:
+                self[value] = self._unique(f"%arg{value.index}")
+                continue
+            stem = _as_value_name(producer.name or producer.kind.name)
+            if value is producer.control:
+                self[value] = self._unique(f"{stem}.ctl")
+            else:
+                self._name_group(producer.outputs, self._unique(stem))
 
     def _name_regions(self, regions: Sequence[Region]) -> None:
         """Siblings reuse names, except in the generic form, which numbers the last one first."""
         for region in reversed(regions):
-            counters, size = (self._number, self._argument, self._suffix), len(self._taken)
+            counters = self._number, self._argument
+            bare, suffixed = len(self._bare), len(self._suffixed)
             inner: list[Region] = []
             for block in region.blocks:
                 self._name_arguments(block, is_entry=block is region.blocks[0])
                 ops = block.ops()
                 self._name_results(ops)
-                inner += [nested for op in ops for nested in op.regions]
+                inner += [nested for op in ops if op.regions for nested in op.regions]
             self._name_regions(inner)
-            for _ in range(len(self._taken) - size):
-                self._taken.popitem()
+            for _ in range(len(self._bare) - bare):
+                self._bare.popitem()
+            del self._suffixed[suffixed:]
             if not self._generic:
-                self._number, self._argument, self._suffix = counters
+                self._number, self._argument = counters
 
     def _name_arguments(self, block: Block, is_entry: bool) -> None:
         owner = block.parent
@@ -139,7 +158,7 @@ class Names(dict[Value, str]):
         # A signature declares each token by implication, so only this name for it reads back.
         for argument, token in pairs:
             while self[token] != (implied := f"{self[argument]}.ctl"):
-                if implied in self._taken:
+                if self._is_taken(implied):
                     self[argument] = self._unique(self[argument])
                 else:
                     self[token] = self._unique(implied)

@@ -86,7 +86,7 @@ class OpParser(AttributeParser):
     # Operations
 
     def operation(self, custom_form: Callable[[OpParser, Draft], None]) -> Operation:
-        start, self.alias_growth = self.position, 0
+        start = self.position
         groups = self._result_groups()
         is_generic = self.peek() == '"'
         draft = self._generic_form() if is_generic else self._custom_name()

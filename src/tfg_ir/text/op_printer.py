@@ -48,7 +48,7 @@ class OpPrinter(AttributePrinter):
         self.names = Names(root, generic)
         self.locations = Locations(root, generic) if debug_info else None
         self.indent = ""
-        self.default_dialect = "builtin" if root.block is None or root.regions else "tfg"
+        self.default_dialect = "builtin" if syntax.family(root.kind) in syntax.CONTAINERS else "tfg"
         self._sink = sink
         self._elide = elide
         self._pieces: list[str] = []
@@ -76,7 +76,7 @@ class OpPrinter(AttributePrinter):
         return before + self.dictionary(entries) if entries else ""
 
     def region(self, region: Region, dialect: str, show_arguments: bool = True) -> None:
-        """`dialect` is the one whose ops go without their prefix inside; none in the generic form."""
+        """`dialect` is the one whose ops need no prefix inside; none in the generic form."""
         outer = self.indent, self.default_dialect
         self.write("{\n")
         for index, block in enumerate(region.blocks):

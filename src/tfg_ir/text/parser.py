@@ -16,26 +16,33 @@ from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.kinds import OpKind
 from tfg_ir.ir.locations import FileLocation, Source, SourceLocation
 from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.traversal import bulk_allocation
 from tfg_ir.ir.types import CONTROL, Type
 from tfg_ir.ir.values import Value
 from tfg_ir.ops.registry import Registry
 from tfg_ir.text import syntax
 from tfg_ir.text.custom_parser import has_node_syntax, node_types, parse_custom_form
+from tfg_ir.text.literals import plain_decimals
 from tfg_ir.text.op_parser import OpParser
 from tfg_ir.text.scopes import Reference
 from tfg_ir.text.strings import VALUE_NAME
 
+_NAME = r"(%[A-Za-z_][A-Za-z0-9_$.\-]*+)"
 _PLAIN_STRING = r'"([ !#-\[\]-~]++)"'
 _OPERANDS = r"([%#A-Za-z0-9_$.\-, ]++)"
 _NEXT_LINE = r"\r?\n *+(?=[%}])"
+# An empty alternative is quicker than `?` on a group.
 _NODE = re.compile(
-    rf"(?:({VALUE_NAME})(?::([1-9][0-9]{{0,8}}))?, )?({VALUE_NAME}) = ([A-Za-z_][A-Za-z0-9_]*+)"
-    rf"(?:\({_OPERANDS}\))?+(?: \[{_OPERANDS}\])?+"
-    rf"(?: device\({_PLAIN_STRING}\))?+(?: name\({_PLAIN_STRING}\))?+"
-    rf"(?=(?: [{{:]| loc\(|{_NEXT_LINE}))()(?:(.{{0,300}}+){_NEXT_LINE})?"
+    rf"(?:{_NAME}(?:, |:([1-9][0-9]{{0,8}}), )|){_NAME} = ([A-Za-z_][A-Za-z0-9_]*+)"
+    rf"(?:\({_OPERANDS}\)|)(?: \[{_OPERANDS}\]|)"
+    rf"(?: device\({_PLAIN_STRING}\)|)(?: name\({_PLAIN_STRING}\)|)"
+    rf"(?=(?: [{{:]| loc\(|{_NEXT_LINE}))()(?:(.{{0,300}}+){_NEXT_LINE}|)"
 )
-_KIND_GROUP, _TAIL_START_GROUP = 4, 9
+_TOKEN, _KIND, _INPUTS, _CONTROLS, _TAIL_START, _TAIL = 3, 4, 5, 6, 9, 10
+_CONSTANT = re.compile(
+    rf"( \{{dtype = \w++, value = dense<)(?=[-0-9\[])([^>]++)(> : .{{0,300}}+){_NEXT_LINE}"
+)
 _is_operand = re.compile(rf"{VALUE_NAME}(?:#[1-9][0-9]{{0,8}})?").fullmatch
 
 
@@ -66,6 +73,8 @@ class _Parser(OpParser):
         super().__init__(source, registry, allow_unregistered)
         self._node_kinds: dict[str, OpKind] = {}
         self._tails: dict[str, _Tail] = {}
+        self._constants: dict[tuple[str, ...], _Tail] = {}
+        """An example of each tail that differs from others only in a tensor's values."""
 
     def module(self) -> Module:
         implicit = Module()
@@ -93,48 +102,62 @@ class _Parser(OpParser):
 
     def _usual_nodes(self, block: Block) -> None:
         """Read nodes for as long as they look as printed, and stop before one that does not."""
-        text, source, match, append = self.text, self.source, _NODE.match, block.append
+        text, source, match, insert = self.text, self.source, _NODE.match, block.insert
         kinds, tails, new_tuple = self._node_kinds, self._tails, tuple.__new__
         values, awaited = self.scopes.values, self.scopes.awaited
         position = self.position
+        inputs: Sequence[Value] | None
+        controls: Sequence[Value] | None
+        end: int | None
         while found := match(text, position):
-            first, count, token, word, data, waits, device, name, _, tail_text = found.groups("")
+            first, count, token, word, data, waits, device, name, _, tail_text = found.groups()
             kind = kinds.get(word) or self._node_kind(word)
-            tail = tails.get(tail_text)
-            is_cached = tail is not None and found.lastindex != _TAIL_START_GROUP
-            if kind is None or not (is_cached or (tail := self._tail(found, tail_text))):
+            if kind is None:
                 break
-            attributes, input_types, output_types = tail  # type: ignore[misc]
+            tail, end = tails.get(tail_text), found.end()
+            if tail is None:
+                tail, end = self._constant_tail(found) or self._new_tail(found)
+                if tail is None:
+                    break
+            attributes, input_types, output_types = tail
             if len(output_types) != (int(count) if count else 1 if first else 0):
                 break
 
-            inputs: Sequence[Value] | None = ()
-            controls: Sequence[Value] | None = ()
-            if data or input_types:
-                inputs = self._operands(data, input_types, found.start(5))
+            inputs = controls = ()
+            if (only := values.get(data)) and len(input_types) == 1 and only.type is input_types[0]:
+                inputs = (only,)
+            elif data or input_types:
+                inputs = self._operands(data or "", input_types, found.start(_INPUTS))
             if waits:
-                controls = self._operands(waits, [CONTROL] * (waits.count(",") + 1), found.start(6))
+                tokens = [CONTROL] * (waits.count(",") + 1)
+                controls = self._operands(waits, tokens, found.start(_CONTROLS))
             if inputs is None or controls is None:
                 break
 
-            op = Operation(kind, inputs, output_types, attributes, name, device, controls)
-            op.location = new_tuple(SourceLocation, (source, found.start(_KIND_GROUP)))
-            append(op)
-            if count or awaited or first in values or token in values or first == token:
-                if first:
-                    self.scopes.define(Reference(first, position), op.outputs)
-                self.scopes.define(Reference(token, found.start(3)), [op.token])
-            else:
-                if first:
-                    values[first] = op.outputs[0]
-                values[token] = op.control  # type: ignore[assignment]
-            if is_cached:
-                position = found.end()
-            else:
+            op = Operation(
+                kind, inputs, output_types, attributes, name or "", device or "", controls
+            )
+            op.location = new_tuple(SourceLocation, (source, found.start(_KIND)))
+            insert(op, None)
+            if (
+                count
+                or (awaited and (first in awaited or token in awaited))
+                or (first and values.setdefault(first, op.outputs[0]) is not op.outputs[0])
+            ):
+                self._define_results(found, op)
+            elif values.setdefault(token, op.token) is not op.control:
+                self.scopes.define(Reference(token, found.start(_TOKEN)), [op.token])
+            if end is None:
                 self.trailing_location(op)
-                position = self.position
+                end = self.position
+            position = end
         if position != self.position:
             self.advance(position)
+
+    def _define_results(self, found: re.Match[str], op: Operation) -> None:
+        if op.outputs:
+            self.scopes.define(Reference(found[1], found.start()), op.outputs)
+        self.scopes.define(Reference(found[_TOKEN], found.start(_TOKEN)), [op.token])
 
     def _node_kind(self, word: str) -> OpKind | None:
         kind = self.registry.kind(word)
@@ -143,21 +166,38 @@ class _Parser(OpParser):
         self._node_kinds[word] = kind
         return kind
 
-    def _tail(self, found: re.Match[str], text: str) -> _Tail | None:
-        start = found.start(_TAIL_START_GROUP)
+    def _constant_tail(self, found: re.Match[str]) -> tuple[_Tail, int] | None:
+        """The tail of a constant that is like an earlier one, and where the next line starts."""
+        constant = _CONSTANT.match(self.text, found.start(_TAIL_START))
+        example = constant and self._constants.get(constant.group(1, 3))
+        model = example and example.attributes.entries["value"]
+        if not (constant and example and isinstance(model, Tensor)):
+            return None
+        tensor = plain_decimals(constant[2], model.dtype, model.shape)
+        if tensor is None:
+            return None
+        attributes = DictAttr({**example.attributes.entries, "value": tensor})
+        tail = _Tail(attributes, example.input_types, example.output_types)
+        if tensor.stored_count == 1 and found[_TAIL]:
+            self._tails[found[_TAIL]] = tail
+        return tail, constant.end()
+
+    def _new_tail(self, found: re.Match[str]) -> tuple[_Tail | None, None]:
+        """Parse a tail by the general rules, which leave the position after it."""
+        start, text = found.start(_TAIL_START), self.text
         self.advance(start)
-        self.alias_growth = 0
         attributes = self.optional_dictionary()
         input_types, output_types = node_types(self)
-        is_unusual = CONTROL in input_types or not attributes.entries.keys().isdisjoint(
-            syntax.KEYWORD_ATTRIBUTES.values()
-        )
-        if is_unusual:
-            return None
+        has_slots = any(key in attributes for key in syntax.KEYWORD_ATTRIBUTES.values())
+        if has_slots or CONTROL in input_types:
+            return None, None
         tail = _Tail(attributes, input_types, output_types or ())
-        if self.token_end == start + len(text.rstrip("\r")):
-            self._tails[text] = tail
-        return tail
+        if found[_TAIL] is not None and self.position == found.end():
+            self._tails[found[_TAIL]] = tail
+        constant = _CONSTANT.match(text, start)
+        if constant and self.position == constant.end():
+            self._constants[constant.group(1, 3)] = tail
+        return tail, None
 
     def _operands(self, text: str, types: Sequence[Type], start: int) -> list[Value] | None:
         names, values = text.split(", "), self.scopes.values

@@ -15,6 +15,7 @@ from tfg_ir.ir.traversal import bulk_allocation
 from tfg_ir.ir.types import CONTROL
 from tfg_ir.text import syntax
 from tfg_ir.text.custom_printer import FORMS, format_keywords
+from tfg_ir.text.dense_printer import format_in_bulk
 from tfg_ir.text.op_printer import OpPrinter, format_types
 from tfg_ir.text.strings import is_identifier, quote_name, to_str
 
@@ -75,6 +76,7 @@ class _Printer(OpPrinter):
         is_plain = not (self.generic or self.locations)
         for start in range(0, len(ops), _BATCH):
             batch = ops[start : start + _BATCH]
+            self.prepared = format_in_bulk([op.attributes.entries.get("value") for op in batch])
             for op in batch:
                 if is_plain and (text := self._node(op)):
                     write(f"{indent}{text}\n")
@@ -119,6 +121,10 @@ class _Printer(OpPrinter):
 
         if len(inputs) == 1:
             text, types = f"{text}({names[inputs[0]]})", inputs[0].type.text
+        elif len(inputs) == 2:
+            left, right = inputs
+            text = f"{text}({names[left]}, {names[right]})"
+            types = f"{left.type.text}, {right.type.text}"
         elif inputs:
             text, types = f"{text}({self.values(inputs)})", format_types(inputs)
         else:
@@ -126,6 +132,8 @@ class _Printer(OpPrinter):
         if len(outputs) == 1:
             text = f"{names[outputs[0]]}, {names[control]} = {text}"
             types = f" : ({types}) -> ({outputs[0].type.text})"
+        elif not outputs and types.startswith("("):
+            return None  # an input of function type would read as the signature
         else:
             text = self.names.definition(op) + text
             types = (
@@ -138,10 +146,10 @@ class _Printer(OpPrinter):
             if any(value.type is not CONTROL for value in op.controls):
                 return None
             text = f"{text} [{self.values(op.controls)}]"
-        if op.device or op.assigned_device or not op.name:
+        if op.device or op.assigned_device or not (name := op.name):
             keywords = format_keywords(op)
         else:
-            keywords = f" name({quote_name(op.name)})"
+            keywords = f" name({quote_name(name)})"
         attributes = op.attributes
         if not attributes.entries:
             return f"{text}{keywords}{types}"

@@ -9,6 +9,7 @@ import struct
 from tfg_ir.ir.attributes import TensorProtoAttr
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import DType, TensorType
+from tfg_ir.text.literals import MAX_RANK
 
 _CODES = {"qint8": "b", "quint8": "B", "qint16": "h", "quint16": "H", "qint32": "i"}
 _ESCAPES = {code: f"\\{code:03o}" for code in range(256) if not 32 <= code < 127}
@@ -47,7 +48,7 @@ def demangle(attribute: TensorProtoAttr) -> Tensor | TensorProtoAttr:
         return attribute
     dtype, shape = type_.dtype, tuple(size for size in type_.shape if size is not None)
     found = _VALUES.fullmatch(attribute.data, len(_heading(dtype, shape)))
-    if not found or shape != type_.shape:
+    if not found or shape != type_.shape or len(shape) > MAX_RANK:
         return attribute
     try:
         if found[1] is not None:

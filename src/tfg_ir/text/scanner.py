@@ -9,17 +9,18 @@ from typing import TypeVar
 from tfg_ir.errors import ParseError
 from tfg_ir.ir.locations import Source
 from tfg_ir.limits import MAX_NESTING
-from tfg_ir.text.strings import IDENTIFIER, to_str, unescape
+from tfg_ir.text.strings import IDENTIFIER, quote, to_str, unescape
 
 _T = TypeVar("_T")
 
 WORD = re.compile(IDENTIFIER)
 STRING_BODY = r'(?:[^"\\\n\v\f]++|\\["\\nt]|\\[0-9A-Fa-f]{2})*+'
 
-_BLANK = re.compile(r"(?:[ \t\r\n\0]++|//[^\n\r]*+)*+")
+_BLANK = re.compile(r"(?:[ \t\r\n]++|//[^\n\r]*+)*+")
 _STRING = re.compile(f'"({STRING_BODY})')
 _INTEGER = re.compile(r"0x[0-9A-Fa-f]+|[0-9]+")
 _BRACKET = re.compile(rf'"{STRING_BODY}"|->|>=|[<>\[\](){{}}"\x00-\x08\x0b\x0c\x0e-\x1f]')
+_UNPRINTABLE = re.compile(r"[^ -~\t\r\n]")
 _CLOSERS = {"<": ">", "[": "]", "(": ")", "{": "}"}
 _MAX_DIGITS = 1300
 
@@ -151,6 +152,10 @@ class Scanner:
             if self.depth > MAX_NESTING:
                 raise self.error(f"nesting is deeper than the limit of {MAX_NESTING} levels")
 
+    def verbatim(self, start: int, end: int) -> str:
+        """A piece of the text that is safe to print again."""
+        return _UNPRINTABLE.sub(lambda found: quote(found[0])[1:-1], self.text[start:end])
+
     def bracketed(self) -> str:
         """The text from the `<` here to its partner, for what we carry and do not interpret."""
         start = self.position
@@ -166,5 +171,5 @@ class Scanner:
                     raise self.error(f"unbalanced {token[0]!r} character", found.start())
                 if not awaited:
                     self.advance(found.start() + 1)
-                    return self.text[start : self.token_end]
+                    return self.verbatim(start, self.token_end)
         raise self.error("unbalanced '<' character", start)

@@ -57,7 +57,7 @@ FUNCTIONAL_FAMILIES = ("If", "Case", "While", "For")
 
 
 def family(kind: OpKind) -> str:
-    """The op whose syntax this one has, such as `If` for `StatelessIf`; nothing for a plain node."""
+    """The op whose syntax this one has, such as `If` for `StatelessIf`; nothing for a node."""
     return _FAMILIES.get(kind.full_name, "")
 
 

@@ -34,7 +34,9 @@ _TYPE_WORDS = {"tensor", "complex", "tuple", "vector", "memref", "index", "none"
 _SIZE = re.compile(r"\?|[0-9]+")
 _COMMON_TENSOR = re.compile(r"tensor<[^<>\n]{1,80}>")
 _COMMON_SIGNATURE = re.compile(r"\([^()\n]{0,400}\) -> \([^()\n]{0,400}\)")
-_ALIAS_ALLOWANCE = 2**20
+
+ALIAS_ALLOWANCE, ALIAS_FACTOR = 2**24, 100
+"""Aliases may add this many characters, plus this many times the length of the text."""
 
 
 class Alias(NamedTuple, Generic[_T]):
@@ -50,7 +52,7 @@ class TypeParser(Scanner):
         self.allow_unregistered_dialect = allow_unregistered_dialect
         self.type_aliases: dict[str, Alias[Type]] = {}
         self.alias_growth = 0
-        """The characters that aliases have added to the definition or operation at hand."""
+        """The characters that aliases have added to the text so far."""
         self._known_types: dict[str, Type] = {}
 
     def expand(self, alias: Alias[_T]) -> _T:
@@ -58,7 +60,7 @@ class TypeParser(Scanner):
         self.descend(alias.depth - 1)
         self.depth -= alias.depth - 1
         self.alias_growth += alias.size
-        if self.alias_growth > _ALIAS_ALLOWANCE + 16 * len(self.text):
+        if self.alias_growth > ALIAS_ALLOWANCE + ALIAS_FACTOR * len(self.text):
             raise self.error("aliases expand to far more text than the file holds", self.token_end)
         return alias.value
 
@@ -183,7 +185,7 @@ class TypeParser(Scanner):
         if not self.allow_unregistered_dialect:
             message = f"{noun} created with unregistered dialect '{dialect}'. {UNREGISTERED_ADVICE}"
             raise self.error(message, start)
-        return self.text[start : self.token_end]
+        return self.verbatim(start, self.token_end)
 
     def _dialect_type(self) -> Type:
         start = self.position
