@@ -112,7 +112,7 @@ class Effects:
 
     def is_removable(self, op: Operation) -> bool:
         """Whether it may go once nothing uses it."""
-        return op.kind.name in _READING_OPS or self.is_unobservable(op)
+        return op.kind.name in _READING_OPS or is_simple_kind(op.kind) or self.is_unobservable(op)
 
     def _callees(self, op: Operation) -> list[Function] | None:
         """The functions on which the answer rests, or `None` if it is no anyway."""

@@ -9,7 +9,7 @@ from tfg_ir.ir.attributes import ArrayAttr, DictAttr
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.values import Value
 from tfg_ir.passes.context import PassContext
-from tfg_ir.rewrite.dependencies import accepts_controls
+from tfg_ir.rewrite.dependencies import accepts_controls, is_strict
 from tfg_ir.rewrite.surgery import Surgery
 
 # Bypassing a node joins each of its sources to each of its users. Both bound what that may cost.
@@ -113,6 +113,8 @@ def remove_identities(surgery: Surgery, context: PassContext) -> bool:
                 count += _give_name_to_producer(op, surgery)
             else:
                 count += _bypass(op, surgery)
+        elif op.kind.name == "Switch" and not surgery.is_in_frame(op):
+            count += _read_constant_directly(op, surgery)
     context.statistics["remove-identity"] += count
     return count > 0
 
@@ -132,6 +134,26 @@ def _bypass(op: Operation, surgery: Surgery) -> bool:
     if not op.token.use_list:
         op.erase()
     return True
+
+
+def _read_constant_directly(switch: Operation, surgery: Surgery) -> bool:
+    """A reader that is in the branch anyway needs no Switch on its weights."""
+    constant = switch.inputs[0]
+    if (
+        switch in surgery.fed
+        or not surgery.constant(constant)
+        or not surgery.dependencies.is_free(constant)
+    ):
+        return False
+    changed = False
+    for side in switch.outputs:
+        for reader, slot in side.uses:
+            if is_strict(reader.kind) and len(reader.inputs) <= _MAX_SOURCES:
+                others = [value for value in reader.operands if value is not side]
+                if not surgery.dependencies.unimplied([side], others):
+                    reader.set_operand(slot, constant)
+                    changed = True
+    return changed
 
 
 def _crosses_devices(op: Operation) -> bool:

@@ -48,14 +48,15 @@ def accepts_controls(op: Operation) -> bool:
 
 
 class Dependencies:
-    def __init__(self, effects: Effects, fed: Collection[Operation]) -> None:
-        self._effects = effects
+    def __init__(self, effects: Effects, fed: Collection[Operation], has_writers: bool) -> None:
+        """Where nothing writes to state, it does not matter when state is read."""
+        self._is_harmless = effects.is_unobservable if has_writers else effects.is_removable
         self._fed = fed
         self._free: dict[Operation, bool] = {}
 
     def is_inert(self, op: Operation) -> bool:
         """Whether waiting for it amounts to waiting for its operands."""
-        return op.kind.name not in DATAFLOW_OPS and self._effects.is_unobservable(op)
+        return op.kind.name not in DATAFLOW_OPS and self._is_harmless(op)
 
     def is_free(self, value: Value) -> bool:
         """Whether all upstream of it is inert, so that waiting for it means nothing."""

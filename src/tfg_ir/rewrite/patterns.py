@@ -20,7 +20,7 @@ Bindings: TypeAlias = dict[str, Any]
 Mismatch: TypeAlias = Callable[[], str] | None
 """`None` for a match. Otherwise it gives the reason, which is rarely wanted."""
 
-# Not the registry's list: Maximum and Minimum treat -0.0 and NaN by position, and Add joins strings.
+# Not the registry's list: Maximum and Minimum treat -0.0 and NaN by position.
 COMMUTATIVE_OPS = frozenset({"Add", "AddV2", "Mul", "Equal", "NotEqual", "LogicalAnd", "LogicalOr"})
 
 

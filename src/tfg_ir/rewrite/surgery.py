@@ -37,9 +37,16 @@ class Surgery:
         """Nodes whose outputs may not be what they compute: fed, or overwritten in place."""
         self.fed.update(_overwritten(graph))
         self._outputs = outside.outputs
-        self.dependencies = Dependencies(self.effects, self.fed)
         self.on_touch: Callable[[Operation], None] = lambda op: None
         """Told of each node that is new, or whose operands or users have changed."""
+
+    @cached_property
+    def dependencies(self) -> Dependencies:
+        # A function's caller may write what the function reads.
+        has_writers = isinstance(self.graph, Function) or not all(
+            map(self.effects.is_removable, self.graph.body.ops())
+        )
+        return Dependencies(self.effects, self.fed, has_writers)
 
     @cached_property
     def _in_frames(self) -> set[Operation]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.values import Value
@@ -11,6 +13,7 @@ from tfg_ir.rewrite.rule import RuleBuilder, rule
 
 _IDEMPOTENT = ("Relu", "Relu6", "Abs", "Floor", "Ceil", "Round", "Rint", "Sign")
 _SCALED = P.Mul("x", P.const("alpha"))
+SPLIT_LEAKY_RELU = P.Sub(P.Relu("x"), P.Mul(P.Relu(P.Neg("x")), P.const("alpha")))
 
 
 @rule(
@@ -34,9 +37,8 @@ def recognise_relu6(b: RuleBuilder, x: Value, six: Array | None = None) -> Value
 
 @rule(P.Maximum(_SCALED, "x"), P.Maximum("x", _SCALED))
 def recognise_leaky_relu(b: RuleBuilder, x: Value, alpha: Array) -> Value | None:
-    """`max(x, alpha * x)`. At an alpha of 0 the two differ for infinity."""
-    slope = uniform_slope(x, alpha)
-    return leaky_relu(b, x, slope) if slope is not None and 0 < slope <= 1 else None
+    """`max(x, alpha * x)`."""
+    return leaky_relu(b, x, alpha)
 
 
 @rule(
@@ -47,20 +49,27 @@ def recognise_selected_leaky_relu(
     b: RuleBuilder, x: Value, alpha: Array, zero: Array
 ) -> Value | None:
     """`x if x > 0 else alpha * x`."""
-    slope = uniform_slope(x, alpha)
-    is_plain = slope is not None and 0 < slope <= 1 and broadcasts_into(zero.shape, x.shape)
-    return leaky_relu(b, x, slope) if slope and is_plain else None
+    return leaky_relu(b, x, alpha) if broadcasts_into(zero.shape, x.shape) else None
 
 
-def uniform_slope(x: Value, alpha: Array) -> float | None:
-    """The attribute of LeakyRelu is a float32, so only that dtype is sure to round the same."""
+@rule(SPLIT_LEAKY_RELU)
+def recognise_split_leaky_relu(b: RuleBuilder, x: Value, alpha: Array) -> Value | None:
+    """`relu(x) - alpha * relu(-x)` after a bias. It differs from LeakyRelu only at -0.0."""
+    add = b.producer(x, "BiasAdd", "Add", "AddV2")
+    for bias in map(b.value_of, add.inputs if add else ()):
+        # A sum is -0.0 only if both terms are.
+        if bias is not None and _is_float32(x) and not (np.signbit(bias) & (bias == 0)).any():
+            return leaky_relu(b, x, alpha)
+    return None
+
+
+def leaky_relu(b: RuleBuilder, x: Value, alpha: Array) -> Value | None:
+    """The op's slope is a float32 attribute. At 0, spellings differ for infinity."""
     if not _is_float32(x) or not alpha.size or not broadcasts_into(alpha.shape, x.shape):
         return None
-    first = float(alpha.flat[0])
-    return first if (alpha == first).all() else None
-
-
-def leaky_relu(b: RuleBuilder, x: Value, slope: float) -> Value:
+    slope = float(alpha.flat[0])
+    if not 0 < slope <= 1 or (alpha != slope).any():
+        return None
     result: Value = b.LeakyRelu(x, alpha=slope)
     return result
 

@@ -13,6 +13,8 @@ from tfg_ir.rewrite.rule import RuleBuilder, rule
 @rule(
     P.Mul("x", P.full(1, "neutral")),
     DIVIDE("x", P.full(1, "neutral")),
+    P.op("FloorDiv", "TruncateDiv")("x", P.full(1, "neutral"), T="int32"),
+    P.op("FloorDiv", "TruncateDiv")("x", P.full(1, "neutral"), T="int64"),
     P.Sub("x", P.full(0, "neutral")),
     # For a float, adding 0.0 turns -0.0 into 0.0; for an integer, this is plain zero.
     ADD("x", P.full(-0.0, "neutral")),
@@ -33,6 +35,15 @@ def remove_neutral_truth(b: RuleBuilder, x: Value, neutral: Array) -> Value | No
 def cancel_involution(b: RuleBuilder, x: Value) -> Value:
     """An op that undoes itself, twice."""
     return x
+
+
+@rule(P.Mul("x", P.full(-1, "factor")))
+def recognise_negation(b: RuleBuilder, x: Value, factor: Array) -> Value | None:
+    """`x * -1`."""
+    if not is_float(x) or not broadcasts_into(factor.shape, x.shape):
+        return None
+    result: Value = b.Neg(x)
+    return result
 
 
 @rule(ADD("x", P.Neg("y").once()), P.Sub("x", P.Neg("y").once()))

@@ -17,6 +17,7 @@ _ZERO_PAD = P.either(
     P.Pad("x", P.const("pads")).once(), P.PadV2("x", P.const("pads"), P.full(0)).once()
 )
 _UNIT = [1, 1, 1, 1]
+_HUGE = np.float64(1e30)
 
 
 @rule(P.op("Conv2D", "DepthwiseConv2dNative", "Conv3D")(_ZERO_PAD, "kernel", padding="VALID"))
@@ -29,17 +30,19 @@ def pad_into_convolution(
         return None
     if pads[layout.index("N")].any() or pads[layout.index("C")].any():
         return None
-    # TensorFlow pads by leaving products out, and 0 * inf is not nothing.
-    weights = b.value_of(kernel)
-    if weights is None or not _is_finite(weights):
+    if kernel.shape is None or not _is_finite(b, kernel):
         return None
     spatial = [pads[axis].tolist() for axis, letter in enumerate(layout) if letter not in "NC"]
-    padding = _padding(op, x, weights.shape, spatial, op.attrs["dilations"])
+    padding = _padding(op, x, kernel.shape, spatial, op.attrs["dilations"])
     return None if padding is None else b.like(op, [x, kernel], **padding)
 
 
-def _is_finite(array: Array) -> bool:
-    return array.dtype.kind == "f" and bool(np.isfinite(array).all())
+def _is_finite(b: RuleBuilder, kernel: Value) -> bool:
+    """A convolution may pad by leaving products out, and 0 * inf is not nothing."""
+    decoder = b.producer(kernel, "Dequantize", "Cast")
+    arrays = [b.value_of(value) for value in (decoder.inputs if decoder else [kernel])]
+    is_float32 = kernel.dtype is not None and kernel.dtype.name == "float32"
+    return is_float32 and all(a is not None and np.abs(a).max(initial=0) < _HUGE for a in arrays)
 
 
 def _padding(
@@ -103,14 +106,18 @@ def recognise_dilation(
     crops: Array,
 ) -> Value | None:
     """SpaceToBatchND, Conv2D and BatchToSpaceND are a dilated Conv2D."""
-    weights = b.value_of(kernel)
     if block.shape != (2,) or block.tolist() != unblock.tolist() or (block < 1).any():
         return None
-    if pads.shape != (2, 2) or crops.shape != (2, 2) or weights is None or not _is_finite(weights):
+    if (
+        pads.shape != (2, 2)
+        or crops.shape != (2, 2)
+        or not kernel.shape
+        or not _is_finite(b, kernel)
+    ):
         return None
     left = pads - crops
     if (left < 0).any() or (crops < 0).any():
         return None
     dilations = [1, *block.tolist(), 1]
-    padding = _padding(conv, x, weights.shape, left.tolist(), dilations)
+    padding = _padding(conv, x, kernel.shape, left.tolist(), dilations)
     return None if padding is None else b.like(conv, [x, kernel], dilations=dilations, **padding)

@@ -7,7 +7,7 @@ import numpy as np
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.values import Value
-from tfg_ir.passes.rules.activations import leaky_relu, uniform_slope
+from tfg_ir.passes.rules.activations import SPLIT_LEAKY_RELU, leaky_relu
 from tfg_ir.passes.rules.shared import ADD, DIVIDE, broadcasts_into, have_same_shape, is_float
 from tfg_ir.rewrite.patterns import P
 from tfg_ir.rewrite.rule import RuleBuilder, rule
@@ -32,15 +32,14 @@ def fold_to_zero(b: RuleBuilder, op: Operation, x: Value) -> Value | None:
 
 @rule(
     P.Sub(P.full(0, "neutral"), "x"),
-    P.Mul("x", P.full(-1, "neutral")),
     DIVIDE(P.full(1, "neutral"), "x"),
     fast_math=True,
 )
 def drop_constant_operand(b: RuleBuilder, op: Operation, x: Value, neutral: Array) -> Value | None:
-    """`0 - x`, `x * -1` and `1 / x` need no constant."""
+    """`0 - x` and `1 / x` need no constant."""
     if not is_float(x) or not broadcasts_into(neutral.shape, x.shape):
         return None
-    result: Value = b.Neg(x) if op.is_a("Sub", "Mul") else b.Reciprocal(x)
+    result: Value = b.Neg(x) if op.is_a("Sub") else b.Reciprocal(x)
     return result
 
 
@@ -100,11 +99,10 @@ def use_log1p_and_expm1(b: RuleBuilder, op: Operation, x: Value, one: Array) -> 
     return result
 
 
-@rule(P.Sub(P.Relu("x"), P.Mul(P.Relu(P.Neg("x")), P.const("alpha"))), fast_math=True)
-def recognise_split_leaky_relu(b: RuleBuilder, x: Value, alpha: Array) -> Value | None:
-    """`relu(x) - alpha * relu(-x)`, which differs from LeakyRelu in the sign of zero."""
-    slope = uniform_slope(x, alpha)
-    return leaky_relu(b, x, slope) if slope is not None and 0 < slope <= 1 else None
+@rule(SPLIT_LEAKY_RELU, fast_math=True)
+def recognise_any_split_leaky_relu(b: RuleBuilder, x: Value, alpha: Array) -> Value | None:
+    """`relu(x) - alpha * relu(-x)`, even where `x` may be -0.0."""
+    return leaky_relu(b, x, alpha)
 
 
 @rule(P.op("Add", "AddV2", "AddN")(...), fast_math=True)
@@ -121,3 +119,22 @@ def merge_sums(b: RuleBuilder, op: Operation) -> Value | None:
         return None
     total: Value = b.AddN(terms)
     return total
+
+
+_BIASED = P.BiasAdd("x", P.const("first"), data_format="NHWC").once()
+
+
+@rule(
+    P.BiasAdd(P.Mul(_BIASED, P.const("scale")).once(), P.const("second"), data_format="NHWC"),
+    fast_math=True,
+)
+def merge_biases(
+    b: RuleBuilder, x: Value, first: Array, scale: Array, second: Array
+) -> Value | None:
+    """`(x + a) * s + b` is `x * s + (a * s + b)`."""
+    if not is_float(x) or not first.shape == scale.shape == second.shape:
+        return None
+    with np.errstate(all="ignore"):
+        bias = b.const(first * scale + second)
+    result: Value = b.BiasAdd(b.Mul(x, b.const(scale)), bias)
+    return result

@@ -70,7 +70,7 @@ class Layer:
         with np.errstate(all="ignore"):
             weights = None if scale is None else self.scaled_weights(scale)
             bias = self.bias if scale is None or self.bias is None else self.bias * scale
-            if bias is not None and shift is not None and _loses_a_term(bias, shift):
+            if bias is not None and shift is not None and loses_a_term(bias, shift):
                 return None
             if shift is not None:
                 bias = shift if bias is None else bias + shift
@@ -98,7 +98,7 @@ def is_moderate(scale: Array) -> bool:
     return bool(1e-12 < np.abs(scale).max(initial=0) < 1e12)
 
 
-def _loses_a_term(bias: Array, shift: Array) -> bool:
+def loses_a_term(bias: Array, shift: Array) -> bool:
     first, second, total = (np.abs(term).max(initial=0) for term in (bias, shift, bias + shift))
     return bool(0 < second < _EPSILON_RATIO * first or total < _EPSILON_RATIO * first)
 

@@ -12,29 +12,34 @@ from tfg_ir.rewrite.rule import RuleBuilder, rule
 _REDUCTIONS = ("Sum", "Prod", "Mean", "Max", "Min", "All", "Any")
 
 
-@rule(P.op("StopGradient", "PreventGradient")("x"))
-def remove_gradient_marks(b: RuleBuilder, x: Value) -> Value:
+@rule(P.op("StopGradient", "PreventGradient", "IdentityN")(...))
+def remove_gradient_marks(b: RuleBuilder, op: Operation) -> list[Value | None] | None:
     """These matter only to training, so the rule is off in a model that has variables."""
-    return x
+    return _passed_on(b, op)
 
 
 @rule(P.IdentityN(...))
-def remove_identity_n(b: RuleBuilder, op: Operation) -> list[Value] | None:
-    """Where no output has to wait for another's input. A custom gradient's mark stays."""
-    if b.surgery.is_protected(op) or "_gradient_op_type" in op.attributes:
-        return None
-    is_plain = len(op.inputs) == 1 or all(map(b.surgery.dependencies.is_free, op.operands))
-    return list(op.inputs) if is_plain else None
+def remove_identity_n(b: RuleBuilder, op: Operation) -> list[Value | None] | None:
+    """Unless it marks a custom gradient."""
+    return None if "_gradient_op_type" in op.attributes else _passed_on(b, op)
+
+
+def _passed_on(b: RuleBuilder, op: Operation) -> list[Value | None] | None:
+    """Not where several outputs would each need a node, to wait for the others' inputs."""
+    if b.surgery.is_protected(op):
+        return list(op.inputs) if len(op.inputs) == 1 else None
+    values = [new if old.use_list else None for old, new in zip(op.outputs, op.inputs)]
+    is_free = all(map(b.surgery.dependencies.is_free, op.operands))
+    return values if is_free or len(values) - values.count(None) == 1 else None
 
 
 @rule(P.op("Reshape", "BroadcastTo")("x", "target"))
 def remove_same_shape(b: RuleBuilder, op: Operation, x: Value, target: Value) -> Value | None:
     """Reshaping or broadcasting a tensor to the shape that it has."""
     before, after = x.shape, op.output.shape
-    if op.is_a("Reshape") and before is not None and before == after:
-        # The number of elements is the same, so one unknown size is too.
-        if before.count(None) <= 1 and 0 not in before:
-            return x
+    # A reshape keeps the number of elements, so it keeps one unknown size too.
+    if op.is_a("Reshape") and before and before.count(None) == 1 and 0 not in before:
+        return x if before == after else None
     if is_static(before):
         return x if before == after else None
     is_same = b.facts is not None and are_same_sizes(b.facts.dims(x), b.facts.elements(target))

@@ -13,6 +13,7 @@ from tfg_ir.passes.rules.linear import (
     find_layer,
     is_moderate,
     linear_weights,
+    loses_a_term,
 )
 from tfg_ir.passes.rules.shared import ADD
 from tfg_ir.rewrite.patterns import P
@@ -109,3 +110,24 @@ def fold_input_scale(
     if not (is_moderate(scale) and np.isfinite(scaled).all()):
         return None
     return b.like(op, [x, b.const(scaled, name=f"{b.scope}weights")])
+
+
+_NORM = _FUSED("x", *_STATISTICS, is_training=False, data_format="NHWC")
+
+
+@rule(*(then(_NORM.once().named("norm"), P.const("term")) for then in (P.Mul, ADD, P.BiasAdd)))
+def fold_into_batch_norm(
+    b: RuleBuilder, op: Operation, norm: Operation, gamma: Array, beta: Array, term: Array
+) -> Value | None:
+    """A scale or a bias after a batch norm that has no weights to be folded into."""
+    if term.shape != beta.shape or term.dtype != beta.dtype or gamma.shape != beta.shape:
+        return None
+    if op.attrs.get("data_format") == "NCHW":
+        return None
+    if not (is_moderate(term) if op.is_a("Mul") else not loses_a_term(beta, term)):
+        return None
+    with np.errstate(all="ignore"):
+        scale, offset = (gamma * term, beta * term) if op.is_a("Mul") else (gamma, beta + term)
+    if not (np.isfinite(scale).all() and np.isfinite(offset).all()):
+        return None
+    return b.like(norm, [norm.inputs[0], b.const(scale), b.const(offset), *norm.inputs[3:]])
