@@ -79,8 +79,8 @@ def slice_key(name: str, tensor_slice: Message) -> bytes:
 def _ordered(number: int) -> bytes:
     """Two's complement, with the count of bytes in unary over the leading bits."""
     size = max(number, ~number).bit_length() // 7 + 1
-    marker = (2**size - 1) << 7 * size
-    return (number % 2 ** (8 * size) ^ marker).to_bytes(size, "big")
+    marker = ((1 << size) - 1) << 7 * size
+    return (number % (1 << 8 * size) ^ marker).to_bytes(size, "big")
 
 
 def assemble(dtype: DType, wanted: Box, pieces: Sequence[tuple[Box, Tensor]]) -> Tensor:

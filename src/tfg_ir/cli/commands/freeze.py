@@ -1,0 +1,155 @@
+"""`tfg freeze`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from tfg_ir.cli import options, render
+
+if TYPE_CHECKING:
+    from tfg_ir.formats.detect import Format
+    from tfg_ir.model.freeze import FrozenModel
+    from tfg_ir.model.model import Model
+
+
+@click.command()
+@options.model_argument
+@options.output_option
+@options.format_option
+@options.tags_option
+@options.list_option(
+    "--signature",
+    metavar="KEY,...",
+    help="What to freeze for. [default: serving_default; for a SavedModel folder, all]",
+)
+@click.option(
+    "--checkpoint",
+    metavar="PREFIX",
+    type=click.Path(readable=False),
+    help="A prefix, any file of a checkpoint, or a training folder. [default: the model's own]",
+)
+@options.list_option("--inputs", metavar="[KEY=]TENSOR,...", help="What will be fed. Each stays.")
+@options.list_option("--outputs", metavar="[KEY=]TENSOR,...", help="What will be fetched.")
+@click.option("--optimize", is_flag=True, help="Also simplify, as `tfg optimize` does.")
+@click.option(
+    "--state-as-io", is_flag=True, help="Make variables that are written inputs and outputs."
+)
+@options.op_list_option
+@options.json_option
+def command(
+    path: str,
+    output: str,
+    format: str | None,
+    tags: str | None,
+    signature: list[str],
+    checkpoint: str | None,
+    inputs: list[str],
+    outputs: list[str],
+    optimize: bool,
+    state_as_io: bool,
+    op_list: str | None,
+    as_json: bool,
+) -> None:
+    """Turn a model's variables into constants, and say how to call the result.
+
+    MODEL is a SavedModel, a .meta file, a training folder, or a GraphDef with --checkpoint.
+
+    \b
+    Examples:
+      tfg freeze saved_model/ -o frozen.pb --optimize
+      tfg freeze train/ -o frozen.pb --inputs x --outputs logits
+      tfg freeze saved_model/ -o served/1
+    """
+    from tfg_ir.formats.detect import Format, output_format
+    from tfg_ir.model.freeze import freeze
+
+    chosen = output_format(output, format)
+    is_saved_model = chosen.binary is Format.SAVED_MODEL
+    if len(signature) > 1 and chosen.binary is Format.GRAPHDEF:
+        raise click.UsageError("only a SavedModel folder can hold several signatures")
+    model = options.load_model(path, op_list=op_list)
+    with render.progress() as show:
+        frozen = freeze(
+            model,
+            tags=tags,
+            signature=signature,
+            checkpoint=checkpoint,
+            inputs=_keyed(inputs),
+            outputs=_keyed(outputs),
+            optimize=optimize,
+            state_as_io=state_as_io,
+            saved_model=is_saved_model,
+            on_progress=show,
+        )
+    options.save_model(_as_saved(frozen, chosen), output, format)
+    render.print_notes(frozen.notes)
+    if output == "-":
+        return
+    assets = _asset_paths(frozen, output, is_saved_model)
+    if as_json:
+        usage = frozen.usage
+        report = {"inputs": usage.inputs, "outputs": usage.outputs, "init": usage.init}
+        render.print_json({**report, "assets": assets})
+    else:
+        _print_summary(frozen, assets)
+
+
+def _keyed(items: list[str]) -> dict[str, str]:
+    tensors: dict[str, str] = {}
+    for item in items:
+        key, _, tensor = item.rpartition("=")
+        if tensors.setdefault(key or tensor, tensor) != tensor:
+            raise click.UsageError(f"the key {key!r} is given twice")
+    return tensors
+
+
+def _as_saved(frozen: FrozenModel, format: Format) -> Model:
+    """A bare graph has no place for a signature, and the summary stands in for that."""
+    from tfg_ir.formats.detect import Format
+    from tfg_ir.model.model import Model
+
+    return Model(frozen.module) if format.binary is Format.GRAPHDEF else frozen
+
+
+def _asset_paths(frozen: FrozenModel, output: str, is_saved_model: bool) -> dict[str, str]:
+    """A SavedModel has its own copies."""
+    import os
+
+    paths = dict(frozen.usage.assets)
+    for asset in frozen.package.metagraph().proto.asset_file_def if is_saved_model else ():
+        paths[asset.tensor_info.name] = os.path.abspath(f"{output}/assets/{asset.filename}")
+    return paths
+
+
+def _print_summary(frozen: FrozenModel, assets: dict[str, str]) -> None:
+    from tfg_ir.formats.signatures import INIT_OP_SIGNATURE
+
+    details, usage = frozen.frozen, frozen.usage
+    nodes = render.counted(sum(map(len, frozen.module.graphs)), "node")
+    variables = render.counted(details.variable_count, "variable")
+    render.echo(f"froze {variables} ({render.format_bytes(details.variable_bytes)}) into {nodes}")
+    signatures = {key: s for key, s in frozen.signatures.items() if key != INIT_OP_SIGNATURE}
+    for name, signature in signatures.items():
+        if len(signatures) > 1:
+            render.echo(f"signature {name}", bold=True)
+        rows = [
+            (
+                side,
+                key,
+                ", ".join(info.tensors),
+                info.dtype.name if info.dtype else "",
+                render.format_shape(info.shape) if info.dtype else "",
+            )
+            for side, infos in (("input", signature.inputs), ("output", signature.outputs))
+            for key, info in infos.items()
+        ]
+        render.print_table(rows, indent=2)
+    for node in usage.init:
+        render.echo(f"  init    {node}: run it once, before the first call")
+    for tensor, path in assets.items():
+        render.echo(f"  asset   {tensor}: feed it the path {path}")
+    for key in usage.state:
+        pair = f"feed {usage.inputs[key]} the last call's {usage.outputs[key]}"
+        render.echo(f"  state   {key}: {pair}; unfed, it has the checkpoint's value")

@@ -1,0 +1,159 @@
+"""The steps of freezing, in order."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from tfg_ir.formats.files import PathLike
+from tfg_ir.formats.package import Format, MetaGraph, Package
+from tfg_ir.formats.signatures import DEFAULT_SIGNATURE
+from tfg_ir.freezing import interface, serving
+from tfg_ir.freezing.choosing import Choice, Tensors, choose, ends
+from tfg_ir.freezing.constants import VariableFreezer
+from tfg_ir.freezing.initializing import drop_initial_writes, rebuild_init
+from tfg_ir.freezing.variables import LoadedState
+from tfg_ir.freezing.workpiece import Workpiece, copy_needed
+from tfg_ir.ir.traversal import upstream
+from tfg_ir.passes.context import PassContext
+
+
+@dataclass(frozen=True)
+class Usage:
+    """How to call a frozen graph. Tensors are spelled `node:0`."""
+
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+    init: list[str]
+    """The nodes to run once, before the first call."""
+    assets: dict[str, str]
+    """The tensors that must be fed the path of a file."""
+    state: list[str]
+    """The keys whose output is the next call's input."""
+
+
+@dataclass(eq=False)
+class Frozen:
+    package: Package
+    usage: Usage
+    signature: str
+    """The key of the signature that `usage` describes."""
+    variable_count: int
+    variable_bytes: int
+    original: Choice
+    """The inputs and outputs as the model that was frozen names them."""
+
+
+def freeze_package(
+    package: Package,
+    context: PassContext,
+    *,
+    tags: str | Iterable[str] | None = None,
+    signature: str | Iterable[str] | None = None,
+    checkpoint: PathLike | None = None,
+    inputs: Tensors | None = None,
+    outputs: Tensors | None = None,
+    state_as_io: bool = False,
+    saved_model: bool = False,
+) -> Frozen:
+    """`package` stays as it is."""
+    metagraph = _without_regions(package.metagraph(tags))
+    choice = choose(metagraph, signature, inputs, outputs, take_all=saved_model)
+    context.on_progress("following the saver")
+    state = LoadedState(package, metagraph, checkpoint)
+    state.initialize()
+    work = _start(metagraph, choice.copy(), state, context)
+    were_inputs_given = bool(work.inputs)
+
+    context.on_progress("inlining")
+    keys = interface.unambiguous_keys(work, choice.unkeyed)
+    freed_names = interface.cut_at_inputs(work)
+    interface.add_output_nodes(work, keys)
+    work.prune()
+    defaulted = interface.take_defaults(work)
+    work.simplify()
+
+    context.on_progress("freezing variables")
+    freezer = VariableFreezer(work, state)
+    drop_initial_writes(work)
+    freezer.settle_branches()
+    rebuild_init(work, state)
+    freezer.freeze(state_as_io)
+    _drop_unused_assets(work)
+    if saved_model:
+        serving.keep_paths_in_tables(work)
+    work.prune()
+
+    for name in defaulted:
+        context.note(f"{name!r} is not an input, so it takes its default")
+    interface.add_missing_inputs(work, were_inputs_given)
+    interface.name_after_keys(work, keys, freed_names)
+    work.tidy()
+    serving.describe_ends(work)
+
+    result = _as_package(work, package, metagraph, saved_model)
+    key = DEFAULT_SIGNATURE if DEFAULT_SIGNATURE in work.signatures else next(iter(work.signatures))
+    sizes = freezer.sizes.values()
+    return Frozen(result, _usage(work, key, package), key, len(sizes), sum(sizes), choice)
+
+
+def _without_regions(metagraph: MetaGraph) -> MetaGraph:
+    if not any(op.regions for graph in metagraph.module.graphs for op in graph.body.ops()):
+        return metagraph
+    from tfg_ir.passes.outline import regions_to_functions
+
+    copy = metagraph.copy()
+    regions_to_functions(copy.module, PassContext(copy.boundary()))
+    return copy
+
+
+def _start(
+    metagraph: MetaGraph, choice: Choice, state: LoadedState, context: PassContext
+) -> Workpiece:
+    sides = (side for proto in choice.signatures.values() for side in (proto.inputs, proto.outputs))
+    nodes = [*(end.node for side in sides for end in ends(side)), *state.assets]
+    roots = [*(metagraph.graph[node] for node in nodes), *state.init_ops]
+    module, graph = copy_needed(metagraph.module, metagraph.graph, roots)
+    init = [op.name for op in state.init_ops]
+    return Workpiece(module, graph, choice.signatures, context, init, dict(state.assets))
+
+
+def _drop_unused_assets(work: Workpiece) -> None:
+    fed = {end.node for end in work.inputs}
+    needed = work.serving_ops() | upstream(work.graph[node] for node in work.init)
+    work.assets = {
+        node: filename
+        for node, filename in work.assets.items()
+        if work.graph[node] in needed and node not in fed
+    }
+
+
+def _as_package(
+    work: Workpiece, source: Package, original: MetaGraph, saved_model: bool
+) -> Package:
+    format = Format.SAVED_MODEL if saved_model else Format.GRAPHDEF
+    # An op that is given one asset may read the files beside it.
+    folders = ("assets/",) * bool(work.assets) + ("assets.extra/",) * saved_model
+    side_files = [name for name in source.side_files if name.startswith(folders)]
+    return Package(
+        [serving.as_metagraph(work, original)],
+        format,
+        folder=source.folder,
+        side_files=side_files,
+        notes=list(work.context.notes),
+    )
+
+
+def _usage(work: Workpiece, key: str, source: Package) -> Usage:
+    signature = work.signatures[key]
+    inputs, outputs = (
+        {end.key: end.tensor for end in ends(side)}
+        for side in (signature.inputs, signature.outputs)
+    )
+    paths = {
+        node: os.path.abspath(source.asset(filename)) if source.folder else filename
+        for node, filename in work.assets.items()
+    }
+    assets = {f"{node}:0": path for node, path in {**paths, **work.paths}.items()}
+    return Usage(inputs, outputs, list(work.init), assets, list(work.state))

@@ -1,0 +1,132 @@
+"""How to get a value that a model has once it is loaded. Nothing is read until it is asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from tfg_ir.errors import EvaluationError, FormatError, NotFoundError
+from tfg_ir.formats.checkpoint import Checkpoint, Entry
+from tfg_ir.formats.checkpoint.base import blaming
+from tfg_ir.formats.checkpoint.slices import Box, box_shape, parse_specification
+from tfg_ir.ir.attributes import DictAttr
+from tfg_ir.ir.kinds import OpKind
+from tfg_ir.ir.tensors import Array, Tensor
+from tfg_ir.ir.types import DType, element_count
+
+
+class Recipe:
+    def load(self) -> Tensor:
+        raise NotImplementedError
+
+    @property
+    def nbytes(self) -> int:
+        """What it takes from the checkpoint or the graph, known without reading that."""
+        return 0
+
+
+@dataclass(eq=False)
+class Literal(Recipe):
+    tensor: Tensor
+
+    def load(self) -> Tensor:
+        return self.tensor
+
+    @property
+    def nbytes(self) -> int:
+        return self.tensor.stored_bytes
+
+
+@dataclass(eq=False)
+class Unknown(Recipe):
+    reason: str
+    file: str | None = None
+
+    def load(self) -> Tensor:
+        raise NotFoundError(self.reason, file=self.file)
+
+
+@dataclass(eq=False)
+class AssetPath(Recipe):
+    """The path that the loader feeds to a node."""
+
+    node: str
+    filename: str
+
+    def load(self) -> Tensor:
+        raise NotFoundError(f"it is made from the path of the asset {self.filename!r}")
+
+
+@dataclass(eq=False)
+class Stored(Recipe):
+    checkpoint: Checkpoint
+    key: str
+    dtype: DType
+    part: str = ""
+    """A slice of a partitioned variable, as restore ops spell it."""
+
+    def _locate(self) -> tuple[Entry, Box | None]:
+        entry = self.checkpoint.entry(self.key)
+        with blaming(self.checkpoint.index_file, self.key):
+            if entry.dtype is not self.dtype:
+                raise FormatError(f"it is {entry.dtype.name} here, {self.dtype.name} in the graph")
+            if not self.part:
+                return entry, None
+            shape, box = parse_specification(self.part)
+            if shape != entry.shape:
+                raise FormatError(f"it is {list(entry.shape)} here, {list(shape)} in the graph")
+        return entry, box
+
+    def load(self) -> Tensor:
+        return self.checkpoint.read(self.key, self._locate()[1])
+
+    @property
+    def nbytes(self) -> int:
+        entry, box = self._locate()
+        if box is None:
+            return entry.nbytes
+        return (element_count(box_shape(box)) or 0) * entry.dtype.itemsize
+
+
+@dataclass(eq=False)
+class Computed(Recipe):
+    """An output of a pure op."""
+
+    node: str
+    kind: OpKind
+    attributes: DictAttr
+    inputs: Sequence[Recipe] = field(repr=False)
+    index: int
+    dtype: DType | None
+
+    def _steps(self) -> Iterator[Recipe]:
+        """All that it is made of, each after its own inputs."""
+        seen: set[Recipe] = {self}
+        stack: list[tuple[Recipe, Iterator[Recipe]]] = [(self, iter(self.inputs))]
+        while stack:
+            step = next((recipe for recipe in stack[-1][1] if recipe not in seen), None)
+            if step is None:
+                yield stack.pop()[0]
+            else:
+                seen.add(step)
+                stack.append((step, iter(step.inputs if isinstance(step, Computed) else ())))
+
+    def load(self) -> Tensor:
+        from tfg_ir.ops.kernels import evaluate
+
+        arrays: dict[Recipe, Array] = {}
+        for step in self._steps():
+            if not isinstance(step, Computed):
+                arrays[step] = step.load().numpy()
+                continue
+            try:
+                inputs = [arrays[recipe] for recipe in step.inputs]
+                arrays[step] = evaluate(step.kind, inputs, step.attributes)[step.index]
+            except EvaluationError as error:
+                reason = f"cannot work out {step.node!r} ({step.kind.name}): {error.message}"
+                raise EvaluationError(reason) from None
+        return Tensor.of(arrays[self], self.dtype)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(step.nbytes for step in self._steps() if not isinstance(step, Computed))
