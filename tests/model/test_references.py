@@ -6,7 +6,6 @@ import tensorflow as tf
 from support.containers import graph_def, read_saved_model, run_tf2_model, v1
 
 import tfg_ir
-from tfg_ir.formats.references import Role
 from tfg_ir.ir.attributes import ArrayAttr, StringAttr
 
 
@@ -62,8 +61,9 @@ def test_the_boundary_has_the_object_graphs_functions(tf2_model):
     assert set(objects.concrete_functions) <= boundary.functions
     constants = {node.constant.operation for node in objects.nodes if node.HasField("constant")}
     assert constants and constants <= boundary.outputs
-    captured = [r for r in metagraph.references() if r.role is Role.CAPTURED]
-    assert captured and all(r.function in boundary.functions for r in captured)
+    captured = [n.captured_tensor for n in objects.nodes if n.HasField("captured_tensor")]
+    assert captured
+    assert boundary.function_nodes == {(c.concrete_function, c.name[:-2]) for c in captured}
 
 
 def test_a_plain_graph_has_an_empty_boundary():

@@ -231,7 +231,7 @@ def test_regions_are_saved_as_functions_and_stay_regions_in_memory():
         x = v1.placeholder(tf.float32, [], name="x")
         tf.identity(tf.cond(x > 0, lambda: x * 2, lambda: -x), name="y")
     model = tfg_ir.load(graph.as_graph_def())
-    run_passes(model.module, "functional-to-region", PassContext(Boundary({"x"}, {"y"})))
+    run_passes(model.module, "tfg-functional-to-region", PassContext(Boundary({"x"}, {"y"})))
     model = tfg_ir.load(model.to_bytes("mlir"))
     with v1.Session(graph=tf.Graph()) as session:
         tf.import_graph_def(model.to_proto(), name="")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -53,7 +54,7 @@ def load_model(path: str, *, tags: str | None = None, op_list: str | None = None
     """Load a model, from standard input if `path` is `-`, and tell the user of any choice made."""
     from tfg_ir.model.model import load
 
-    source = click.get_binary_stream("stdin").read() if path == "-" else path
+    source = sys.stdin.buffer.read() if path == "-" else path
     model = load(source, tags=tags, op_list=op_list)
     print_notes(model.package.notes)
     return model
@@ -66,4 +67,4 @@ def save_model(model: Model, output: str, format: str | None = None) -> None:
     elif format is None or Format(format).binary is Format.SAVED_MODEL:
         raise click.UsageError("-o - needs the --format of a single file")
     else:
-        click.get_binary_stream("stdout").write(model.to_bytes(format))
+        sys.stdout.buffer.write(model.to_bytes(format))

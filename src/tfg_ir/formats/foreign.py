@@ -76,8 +76,8 @@ def explain_foreign(data: Buffer, name: str) -> str | None:
         return CHECKPOINT
     if os.path.basename(name) in _BESIDE_THE_MODEL:
         return "this is a side file of a model; give the folder that it is in"
-    for pattern, explanation in _BY_FIRST_BYTES:
-        if re.match(pattern, head):
+    for magic, explanation in _BY_FIRST_BYTES:
+        if re.match(magic, head):
             return explanation
     text = str(data[: 1 << 16], text_encoding(head), "replace").lstrip()
     for pattern, explanation in _BY_FIRST_WORDS:

@@ -75,7 +75,9 @@ class MetaGraph:
                     continue
             if role is Role.CALLED:
                 boundary.functions.add(reference.name)
-            elif role is not Role.CAPTURED:
+            elif role is Role.CAPTURED:
+                boundary.function_nodes.add((reference.function, node))
+            else:
                 boundary.outputs.add(node)
                 if role is not Role.FETCHED:
                     boundary.inputs.add(node)

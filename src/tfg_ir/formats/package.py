@@ -45,8 +45,8 @@ class Package:
     @property
     def checkpoint(self) -> Path | None:
         """The prefix of the checkpoint that goes with it: in its folder, or beside its `.meta`."""
-        if self.folder is not None and "variables/variables.index" in self.side_files:
-            return self.folder / "variables" / "variables"
+        if {"variables/variables.index", "variables"} & set(self.side_files):
+            return self.side_file("variables") / "variables"
         if self.path is not None and self.format.binary is Format.METAGRAPH:
             prefix = self.path.with_suffix("")
             if Path(f"{prefix}.index").is_file():

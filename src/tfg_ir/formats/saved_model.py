@@ -20,6 +20,7 @@ _OWN_ENTRIES = (
     FINGERPRINT,
     *("assets", "assets.extra", "debug", "keras_metadata.pb", "tfhub_module.pb", "variables"),
 )
+_NOT_SIDE_FILES = re.compile(r"(?i:saved_model\.pb(txt)?)|\.git|\.tfg-\w+\.tmp")
 _CHECKPOINT_PART = re.compile(r"\.index|\.data-\d+-of-\d+")
 
 
@@ -30,24 +31,31 @@ def find_proto(folder: Path) -> Path | None:
 
 
 def list_side_files(folder: Path) -> list[str]:
-    """Links are followed only as far as they stay inside; saving refuses the others."""
+    """A folder that is not entered, such as a link that leads out, is listed as if it were a file,
+    so that saving refuses it."""
     names: list[str] = []
     root = real_path(folder)
-    pending = [("", (root,))]
+    pending = [""]
     while pending:
-        prefix, above = pending.pop()
+        prefix = pending.pop()
+        here = real_path(folder / prefix)
         for entry in (folder / prefix).iterdir():
             name = prefix + entry.name
-            if name.lower() in PROTO_NAMES or re.fullmatch(r"\.tfg-\w+\.tmp", entry.name):
+            if _NOT_SIDE_FILES.fullmatch(name):
                 continue
-            if not entry.is_dir():
+            if not os.path.isdir(entry):
                 names.append(name)
-            elif (real := real_path(entry)) not in above:
-                names.append(f"{name}/")
-                # One link on a path is enough, and more could multiply the listing without end.
-                is_second_link = entry.is_symlink() and above[-1] != root / prefix
-                if real.is_relative_to(root) and not is_second_link and os.access(real, os.R_OK):
-                    pending.append((f"{name}/", (*above, real)))
+                continue
+            real = real_path(entry)
+            is_inside = real.is_relative_to(root)
+            if is_inside and here.is_relative_to(real):
+                continue  # a loop, which holds nothing new
+            # One link on a path is enough, and more could multiply the listing without end.
+            is_second_link = entry.is_symlink() and here != root / prefix
+            if is_inside and not is_second_link and os.access(real, os.R_OK | os.X_OK):
+                name += "/"
+                pending.append(name)
+            names.append(name)
     return sorted(names)
 
 
@@ -139,6 +147,7 @@ def _side_file_sources(package: Package) -> dict[str, Path]:
         for ending, path in checkpoint_files(package).items():
             sources[f"variables/variables{ending}"] = inside(path.parent, path.name)
     for name, source in sources.items():
-        if source.exists() and not (source.is_file() or source.is_dir()):
-            raise FormatError(f"{name!r} is not a regular file", file=package.name)
+        if not name.endswith("/") and not source.is_file():
+            problem = "is not a regular file" if source.exists() else "is missing"
+            raise FormatError(f"cannot copy {name!r}, which {problem}", file=package.name)
     return sources

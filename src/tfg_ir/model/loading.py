@@ -116,7 +116,7 @@ def read_op_list(source: PathLike | Message) -> list[Message]:
 
 def _is_binary_op_list(data: bytes) -> bool:
     try:
-        return all(f.number == 1 and f.payload[:1] == b"\n" for f in scan(data))
+        return all(f.number == 1 and bytes(f.payload[:1]) == b"\n" for f in scan(data))
     except FormatError:
         return False
 

@@ -14,6 +14,7 @@ from tfg_ir.ir.traversal import bulk_allocation
 from tfg_ir.schemas.fields import Buffer
 
 VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
+_VALUES = "the values of variables"
 
 
 def save_package(package: Package, path: Path, format: Format) -> list[str]:
@@ -116,7 +117,7 @@ def _fitted(package: Package, format: Format, notes: list[str]) -> Package:
         lost += _metagraph_losses(metagraph)
     if lost:
         holder = format.description if format is Format.MLIR else f"a {format.message_name}"
-        has_variables = package.checkpoint and _has_variables(metagraph.module)
+        has_variables = _VALUES in lost and _has_variables(metagraph.module)
         hint = "; `tfg freeze` makes variables constants" if has_variables else ""
         notes.append(f"left out, since {holder} cannot hold them: {', '.join(lost)}{hint}")
     return package.with_metagraphs([metagraph])
@@ -140,7 +141,7 @@ def _has_variables(module: Module) -> bool:
 
 
 def _side_file_losses(package: Package) -> list[str]:
-    names = {"variables": "the values of variables", "assets": "assets"}
+    names = {"variables": _VALUES, "assets": "assets"}
     files = [name for name in package.side_files if not name.endswith("/") and name != FINGERPRINT]
     kinds = {names.get(name.partition("/")[0], "other side files") for name in files}
     return sorted(kinds, key=[*names.values(), "other side files"].index)

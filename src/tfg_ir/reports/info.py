@@ -10,6 +10,7 @@ from typing import Any
 from tfg_ir.analysis.ends import likely_inputs, likely_outputs, recorded_type
 from tfg_ir.dialect.kinds import MISSING
 from tfg_ir.dialect.symbols import is_legacy_call
+from tfg_ir.errors import FormatError
 from tfg_ir.formats.package import MetaGraph, Package
 from tfg_ir.formats.saved_model import checkpoint_files
 from tfg_ir.formats.signatures import INIT_OP_SIGNATURE, TRAIN_OP_SIGNATURE, TensorInfo
@@ -20,12 +21,18 @@ from tfg_ir.ir.values import Value
 
 
 def model_info(package: Package) -> dict[str, Any]:
-    files = [path for path in checkpoint_files(package).values() if os.path.isfile(path)]
     return {
         "format": package.format.value,
-        "variable_bytes": sum(map(os.path.getsize, files)),
+        "variable_bytes": _variable_bytes(package),
         "metagraphs": [_metagraph_info(metagraph) for metagraph in package.metagraphs],
     }
+
+
+def _variable_bytes(package: Package) -> int:
+    try:
+        return sum(map(os.path.getsize, checkpoint_files(package).values()))
+    except (FormatError, OSError):
+        return 0  # the rest of a model with damaged side files is still worth showing
 
 
 def _metagraph_info(metagraph: MetaGraph) -> dict[str, Any]:
