@@ -150,7 +150,7 @@ def _input_faults(op: Operation, dtypes: list[DType]) -> list[Diagnostic]:
 
 
 def _output_faults(op: Operation, dtypes: list[DType]) -> list[Diagnostic]:
-    found = []
+    found: list[Diagnostic] = []
     for index, value in enumerate(op.outputs):
         actual = value.dtype
         if index >= len(dtypes):

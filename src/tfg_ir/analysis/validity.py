@@ -17,6 +17,7 @@ from tfg_ir.ir.attributes import ArrayAttr, DictAttr, StringAttr
 from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.kinds import OpKind, Trait
 from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.traversal import bulk_allocation
 from tfg_ir.ir.types import Type
 from tfg_ir.ir.values import Value
 from tfg_ir.ops.registry import standard_op_names
@@ -33,9 +34,10 @@ def faults(module: Module) -> list[Diagnostic]:
     found = verify(module)
     malformed = {fault.op for fault in found}
     checks = _Checks(module, malformed)
-    for graph in module.graphs:
-        if graph.regions and graph.regions[0].blocks:
-            found += checks.graph_faults(graph)
+    with bulk_allocation():
+        for graph in module.graphs:
+            if graph.regions and graph.regions[0].blocks:
+                found += checks.graph_faults(graph)
     return found
 
 
@@ -102,6 +104,13 @@ class _Checks:
         ]
 
     def _dangling_faults(self, missing: Operation, block: Block) -> Faults:
+        node, index = missing.name.partition(":")[::2]
+        if index and node in block.names:
+            for user in missing.users:
+                yield error(
+                    user, f"has the input {missing.name!r}, but {node!r} has no such output"
+                )
+            return
         hint = ""
         if self._suggestions < _MAX_SUGGESTIONS:
             self._suggestions += 1

@@ -42,7 +42,7 @@ class Flags:
     ) -> None:
         self.given: list[tuple[str, str]] = []
         """Each flag and its value, in order."""
-        inputs = []
+        inputs: list[str] = []
         rest = iter(arguments)
         for argument in rest:
             if argument == "--":

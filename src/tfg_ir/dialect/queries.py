@@ -121,7 +121,7 @@ def region_successors(
 
 
 def constant_selector(op: Operation, source: Region | None = None) -> Tensor | None:
-    """The `Const` that decides `region_successors(op, source)`, if one does and is not fed."""
+    """The `Const` that decides `region_successors(op, source)`. Beware that it may be fed."""
     chooser = op if source is None else source.block.terminator
     decides = _region_family(op) in ("If", "Case") if source is None else _is_condition(chooser)
     producer = chooser.inputs[0].op if decides and chooser is not None else None

@@ -10,6 +10,7 @@ from tfg_ir.dialect.diagnostics import Diagnostic, error, note, op_error
 from tfg_ir.dialect.kinds import FUNC, GRAPH, MODULE, RETURN
 from tfg_ir.dialect.verifier import containers, functional, regions
 from tfg_ir.dialect.verifier.forms import FORMS, form_fault
+from tfg_ir.ir.attributes import StringAttr
 from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
@@ -17,6 +18,8 @@ from tfg_ir.ir.types import CONTROL
 from tfg_ir.ir.values import Value
 
 Faults = Iterator[Diagnostic]
+
+_KEYWORDS = frozenset({"_mlir_device", "_mlir_assigned_device", "_mlir_name"})
 
 
 class Verifier:
@@ -54,6 +57,8 @@ class Verifier:
         for region in op.regions:
             for block in region.blocks:
                 yield from self._block_faults(block, block.ops(), generic_rules)
+                if self._strict and generic_rules:
+                    yield from _empty_keyword_faults(block)
                 if op.kind is MODULE:
                     yield from containers.redefinitions(block)
         if fault is None and op.kind.full_name in FORMS and op.control is not None:
@@ -102,6 +107,16 @@ class Verifier:
                 yield fault
             if op.regions or op.kind.full_name in FORMS:
                 yield from self._faults(op)
+
+
+def _empty_keyword_faults(block: Block) -> Faults:
+    """Only an empty name or device is left among the attributes by the parser."""
+    for op in block.ops():
+        if not _KEYWORDS.isdisjoint(op.attributes.entries):
+            for key in sorted(_KEYWORDS):
+                if op.attributes.get(key) is StringAttr(""):
+                    advice = "Only insert this attribute when it has a value"
+                    yield op_error(op, f"{key} has empty value. {advice}")
 
 
 def _order_fault(op: Operation) -> Diagnostic | None:
