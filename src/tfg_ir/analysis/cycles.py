@@ -23,6 +23,8 @@ class Cycle(NamedTuple):
 
 def illegal_cycles(block: Block) -> list[Cycle]:
     """One cycle for each node at which a depth-first search finds that it has come round."""
+    if _is_sorted(block):
+        return []
     depths: dict[Operation, int] = {}
     cycles: dict[Operation, Cycle] = {}
     for root in block.ops():
@@ -44,6 +46,17 @@ def illegal_cycles(block: Block) -> list[Cycle]:
                 depths[path.pop()] = _DONE
                 waiting.pop()
     return list(cycles.values())
+
+
+def _is_sorted(block: Block) -> bool:
+    """Most graphs list producers first, which is much quicker to check."""
+    later = set(block.ops())
+    for op in block.ops():
+        for value in dependencies(op):
+            if value.op in later:
+                return False
+        later.remove(op)
+    return True
 
 
 def _producers(op: Operation) -> Iterator[Operation]:

@@ -10,7 +10,7 @@ from tfg_ir.dialect.compatibility import have_one_dtype
 from tfg_ir.dialect.diagnostics import Diagnostic, error, warning
 from tfg_ir.dialect.graphs import Function, Graph, Module, declared_name
 from tfg_ir.dialect.kinds import MISSING
-from tfg_ir.dialect.symbols import called_function, is_legacy_call, symbols_in
+from tfg_ir.dialect.symbols import CALL_OPS, called_function, is_legacy_call, symbols_in
 from tfg_ir.dialect.verifier import verify
 from tfg_ir.errors import suggest
 from tfg_ir.ir.attributes import ArrayAttr, DictAttr, StringAttr
@@ -71,7 +71,8 @@ class _Checks:
     def _node_faults(self, op: Operation, is_generic: bool) -> list[Diagnostic]:
         kind = op.kind
         found = self._reference_faults(op)
-        callee = called_function(op, self._module)
+        may_call = not kind.is_standard or kind.name in CALL_OPS
+        callee = called_function(op, self._module) if may_call else None
         if callee is not None and callee not in self._malformed and not is_generic:
             found += _call_faults(op, callee)
         if kind.definition is not None:

@@ -9,7 +9,7 @@ def strip_debuginfo(root: Operation) -> bool:
     """Forget where each operation and argument came from."""
     for op in root.walk():
         op.location = None
-        for region in op.regions:
-            for argument in region.block.arguments:
+        for block in (block for region in op.regions for block in region.blocks):
+            for argument in block.arguments:
                 argument.location = None
     return True

@@ -52,8 +52,8 @@ def _short_names(first: str, later: str) -> Iterator[str]:
 
 
 def _inner_first(op: Operation) -> Iterator[Operation]:
-    for region in op.regions:
-        for inner in region.block.ops():
+    for block in (block for region in op.regions for block in region.blocks):
+        for inner in block.ops():
             yield from _inner_first(inner)
     if not op.kind.has(Trait.INTRINSIC):
         yield op
