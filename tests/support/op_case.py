@@ -66,7 +66,8 @@ def run_in_tensorflow(case: Case) -> list[np.ndarray] | None:
         return value.enum if isinstance(value, DType) else value
 
     definition, attributes = case.kind.definition, case.attributes
-    attrs = tuple(item for k, v in attributes.plain().items() for item in (k, native(v)))
+    given = {name: definition.attribute(attributes, name).plain() for name in definition.attrs}
+    attrs = tuple(item for name, value in given.items() for item in (name, native(value)))
     dtypes = [tf.as_dtype(dtype.enum) for dtype in definition.input_dtypes(attributes)]
     try:
         inputs = [

@@ -10,6 +10,9 @@ from support.op_generators import GENERATORS
 
 __all__ = ["Case", "case", "cases", "run_in_tensorflow"]
 
+_ABORT_ON_BAD_INPUT = {"SparseTensorDenseMatMul"}
+"""TensorFlow ends the process instead of raising an error."""
+
 
 def cases(seed: int, ops=None, *, bad: bool = True) -> Iterator[Case]:
     """For each op, or each of `ops`: a plausible case, and with `bad` a damaged copy of it."""
@@ -17,7 +20,7 @@ def cases(seed: int, ops=None, *, bad: bool = True) -> Iterator[Case]:
         draw = Draw([seed, zlib.crc32(op.encode())])
         plausible = GENERATORS[op](draw, op)
         yield plausible
-        if bad and plausible.inputs:
+        if bad and plausible.inputs and op not in _ABORT_ON_BAD_INPUT:
             yield damaged(plausible, draw)
 
 

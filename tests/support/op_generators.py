@@ -153,7 +153,7 @@ def sequences(d, op):
 
 @generates("ExpandDims Squeeze Transpose ConjugateTranspose InvertPermutation ReverseV2 Roll Tile")
 def rearrange(d, op):
-    x = d.tensor(1)
+    x = d.tensor(1, dtypes=NUMBERS if op == "ConjugateTranspose" else ANY)
     order = d.index_vector(d.rng.permutation(x.ndim))
     ones = [axis for axis in d.axes(x.ndim) if x.shape[axis] == 1]
     return {
@@ -278,7 +278,7 @@ def gathers(d, op):
     TensorScatterMin TensorScatterMax""")
 def coordinates(d, op):
     x = d.tensor(1, dtypes=(*WIDE, "int32", "int64"))
-    depth, outer = d.int(1, x.ndim), d.shape(1, 2)
+    depth, outer = d.int(1, x.ndim), d.pick([1], d.shape(1, 2))
     indices = np.stack([d.indices(outer, size) for size in x.shape[:depth]], -1)
     updates = d.like(x, [*outer, *x.shape[depth:]])
     if op == "ScatterNd":

@@ -174,6 +174,7 @@ def transpose(x: Array, perm: Array) -> Array:
 
 @kernel("ConjugateTranspose")
 def conjugate_transpose(x: Array, perm: Array) -> Array:
+    require(x.dtype.kind != "O", "only numbers have conjugates")
     return transpose(np.asarray(np.conj(x)) if x.dtype.kind == "c" else x, perm)
 
 
@@ -291,6 +292,7 @@ def split_unevenly(x: Array, size_splits: Array, axis: Array, *, num_split: int)
 
 @kernel("Tile", mode=Mode.VIEW)
 def tile(x: Array, multiples: Array) -> Array:
+    require(x.dtype != np.uint16, "TensorFlow has no CPU kernel for uint16")
     counts = valid_shape(vector(multiples, "the multiples", x.ndim))
     shape = valid_shape(size * count for size, count in zip(x.shape, counts))
     if 0 in shape:

@@ -18,10 +18,15 @@ from tfg_ir.ops.kernels.table import Mode, family, kernel
 
 _SELU_SCALE = 1.0507009873554804934193349852946
 _SELU_SCALE_ALPHA = 1.7580993408473768599402175208123
+_LIBRARY = Mode.ELEMENTWISE | Mode.NO_DENORMALS
 
 
 def elementwise(**functions: Callable[..., Any]) -> None:
     family(Mode.ELEMENTWISE, **functions)
+
+
+def transcendental(**functions: Callable[..., Any]) -> None:
+    family(_LIBRARY, **functions)
 
 
 def _each(function: Callable[[float], float]) -> Callable[[Array], Array]:
@@ -41,7 +46,14 @@ def sigmoid(x: Array) -> Any:
 
 
 # These only touch bits, so they keep denormals.
-family(Mode.BROADCAST, Neg=np.negative, Abs=np.abs, Conj=np.conj, Real=np.real, Imag=np.imag)
+family(
+    Mode.BROADCAST,
+    Neg=np.negative,
+    Abs=np.abs,
+    Conj=np.conj,
+    Real=lambda x: x.real,
+    Imag=lambda x: x.imag,
+)
 family(Mode.BROADCAST, Invert=np.invert, LogicalNot=np.logical_not)
 family(Mode.BROADCAST, LogicalAnd=np.logical_and, LogicalOr=np.logical_or)
 family(Mode.BROADCAST, BitwiseAnd=np.bitwise_and, BitwiseOr=np.bitwise_or)
@@ -50,13 +62,16 @@ family(Mode.BROADCAST, BitwiseXor=np.bitwise_xor)
 elementwise(Sub=np.subtract, Mul=np.multiply, Maximum=np.maximum, Minimum=np.minimum)
 elementwise(Less=np.less, LessEqual=np.less_equal)
 elementwise(Greater=np.greater, GreaterEqual=np.greater_equal)
-elementwise(Exp=np.exp, Expm1=np.expm1, Log=np.log, Log1p=np.log1p, Sqrt=np.sqrt)
-elementwise(Sin=np.sin, Cos=np.cos, Tan=np.tan, Sinh=np.sinh, Cosh=np.cosh, Tanh=np.tanh)
-elementwise(Asin=np.arcsin, Acos=np.arccos, Atan=np.arctan, Atan2=np.arctan2)
-elementwise(Asinh=np.arcsinh, Acosh=np.arccosh, Atanh=np.arctanh)
-elementwise(Floor=np.floor, Ceil=np.ceil, Rint=np.rint, ComplexAbs=np.abs, Angle=np.angle)
+elementwise(Exp=np.exp, Sqrt=np.sqrt)
+transcendental(Expm1=np.expm1, Log=np.log, Log1p=np.log1p)
+transcendental(Sin=np.sin, Cos=np.cos, Tan=np.tan, Sinh=np.sinh, Cosh=np.cosh, Tanh=np.tanh)
+transcendental(Asin=np.arcsin, Acos=np.arccos, Atan=np.arctan, Atan2=np.arctan2)
+transcendental(Asinh=np.arcsinh, Acosh=np.arccosh, Atanh=np.arctanh)
+elementwise(
+    Floor=np.floor, Ceil=np.ceil, Rint=np.rint, ComplexAbs=np.abs, Angle=lambda x: np.angle(x)
+)
 elementwise(IsNan=np.isnan, IsInf=np.isinf, IsFinite=np.isfinite)
-elementwise(Erf=_each(math.erf), Erfc=_each(math.erfc), Lgamma=_each(_log_gamma))
+transcendental(Erf=_each(math.erf), Erfc=_each(math.erfc), Lgamma=_each(_log_gamma))
 elementwise(Square=lambda x: x * x, Rsqrt=lambda x: 1 / np.sqrt(x), Sigmoid=sigmoid)
 elementwise(Inv=lambda x: 1 / x, Reciprocal=lambda x: 1 / x)
 elementwise(Softplus=lambda x: np.logaddexp(x, x.dtype.type(0)))
@@ -67,8 +82,8 @@ elementwise(Relu6=lambda x: np.clip(x, x.dtype.type(0), x.dtype.type(6)))
 elementwise(MulNoNan=lambda x, y: np.where(y == 0, 0, x * y))
 elementwise(DivNoNan=lambda x, y: np.where(y == 0, 0, x / y))
 elementwise(Xdivy=lambda x, y: np.where(x == 0, x, x / y))
-elementwise(Xlogy=lambda x, y: np.where(x == 0, x, x * np.log(y)))
-elementwise(Xlog1py=lambda x, y: np.where(x == 0, x, x * np.log1p(y)))
+transcendental(Xlogy=lambda x, y: np.where(x == 0, x, x * np.log(y)))
+transcendental(Xlog1py=lambda x, y: np.where(x == 0, x, x * np.log1p(y)))
 family(Mode.BROADCAST, NextAfter=np.nextafter)
 
 
@@ -149,20 +164,20 @@ def floor_divide(x: Array, y: Array, *, T: DType) -> Any:
     return x // y
 
 
-@kernel("Mod", "TruncateMod", mode=Mode.ELEMENTWISE)
+@kernel("Mod", "TruncateMod", mode=_LIBRARY)
 def truncate_modulo(x: Array, y: Array) -> Any:
     if is_integer(x):
         _check_divisor(x, y)
     return np.fmod(x, y)
 
 
-@kernel("FloorMod", mode=Mode.ELEMENTWISE)
+@kernel("FloorMod", mode=_LIBRARY)
 def floor_modulo(x: Array, y: Array) -> Array:
     rest = truncate_modulo(x, y)
     return np.where((rest != 0) & ((rest < 0) != (y < 0)), rest + y, rest)
 
 
-@kernel("Pow", mode=Mode.ELEMENTWISE)
+@kernel("Pow", mode=_LIBRARY)
 def power(x: Array, y: Array) -> Any:
     if is_integer(x):
         require(not (y < 0).any(), "integers cannot be raised to negative powers")
@@ -231,9 +246,9 @@ family(Mode.BROADCAST, SelectV2=lambda condition, x, y: np.where(condition, x, y
 
 @kernel("Select")
 def select(condition: Array, x: Array, y: Array) -> Array:
+    same_shape(x, y)
     if not condition.ndim:
         return x if condition else y
-    same_shape(x, y)
     if condition.ndim == 1 and x.ndim > 1:
         require(len(condition) == len(x), "the condition must have an element for each row")
         return np.where(condition.reshape(len(x), *[1] * (x.ndim - 1)), x, y)
@@ -260,8 +275,8 @@ gradients(
     EluGrad=lambda dy, y: np.where(y < 0, (y + 1) * dy, dy),
     SeluGrad=lambda dy, y: np.where(y < 0, dy * (y + _SELU_SCALE_ALPHA), dy * _SELU_SCALE),
     SoftplusGrad=lambda dy, x: dy / (np.exp(-x) + 1),
-    TanhGrad=lambda y, dy: dy * np.conj(1 - y * y),
-    SigmoidGrad=lambda y, dy: dy * np.conj(y * (1 - y)),
+    TanhGrad=lambda y, dy: dy * (1 - y * y),
+    SigmoidGrad=lambda y, dy: dy * y * (1 - y),
     SqrtGrad=lambda y, dy: 0.5 * dy / np.conj(y),
     RsqrtGrad=lambda y, dy: -0.5 * (dy * np.conj(y)) * np.conj(y * y),
     ReciprocalGrad=lambda y, dy: -dy * np.conj(y * y),

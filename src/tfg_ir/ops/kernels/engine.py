@@ -12,10 +12,18 @@ from tfg_ir.errors import EvaluationError, LimitError, VerifyError
 from tfg_ir.ir.attributes import DictAttr
 from tfg_ir.ir.kinds import OpKind
 from tfg_ir.ir.tensors import Array
+from tfg_ir.ir.types import DType
 from tfg_ir.limits import MAX_TENSOR_BYTES
 from tfg_ir.ops.kernels.checks import broadcast_shape, reserve
 from tfg_ir.ops.kernels.signatures import plain_attributes, require_cpu_kernel
-from tfg_ir.ops.kernels.storage import compact, computable, converted, expand, flushed
+from tfg_ir.ops.kernels.storage import (
+    compact,
+    computable,
+    converted,
+    expand,
+    flushed,
+    has_denormals,
+)
 from tfg_ir.ops.kernels.table import Kernel, Mode, all_kernels
 
 
@@ -59,14 +67,15 @@ class BoundKernel:
             for name in kernel.attributes
             if name in values or name not in kernel.optional
         }
-        self._input_dtypes = [dtype.numpy for dtype in inputs]
-        self._output_dtypes = [dtype.numpy for dtype in outputs]
+        self._input_dtypes = [_held_as(dtype) for dtype in inputs]
+        self._output_dtypes = [_held_as(dtype) for dtype in outputs]
         self._lengths = [
             definition.length(arg, attributes) if arg.is_list else None for arg in definition.inputs
         ]
         self._has_lists = any(arg.is_list for arg in definition.inputs)
         self._takes_views = Mode.VIEW in kernel.mode
         self._is_numeric = Mode.NUMERIC in kernel.mode
+        self._refuses_denormals = Mode.NO_DENORMALS in kernel.mode
         self._broadcasts = Mode.BROADCAST in kernel.mode
 
     def __call__(self, inputs: Sequence[Array], *context: Any) -> list[Array]:
@@ -87,6 +96,8 @@ class BoundKernel:
         return self._compute(inputs, context)
 
     def _compute(self, inputs: Sequence[Array], context: tuple[Any, ...]) -> list[Array]:
+        if self._refuses_denormals and any(map(has_denormals, inputs)):
+            raise EvaluationError("the result for a denormal depends on the platform")
         if self._is_numeric:
             inputs = [computable(x) for x in inputs]
         arguments = self._grouped(inputs) if self._has_lists else inputs
@@ -108,6 +119,11 @@ class BoundKernel:
             return EvaluationError(f"it takes {len(wanted)} inputs, but has {len(inputs)}")
         i = next(i for i, x in enumerate(inputs) if x.dtype != wanted[i])
         return EvaluationError(f"input {i} is {inputs[i].dtype}, but must be {wanted[i]}")
+
+
+def _held_as(dtype: DType) -> np.dtype[Any]:
+    """A reference is passed as a handle is: as an object in an array."""
+    return np.dtype(object) if dtype.is_ref else dtype.numpy
 
 
 def _flattened(result: Any) -> Sequence[Any]:

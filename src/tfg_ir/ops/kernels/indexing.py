@@ -18,7 +18,7 @@ from tfg_ir.ops.kernels.checks import (
     valid_axis,
     vector,
 )
-from tfg_ir.ops.kernels.storage import computable, zeros
+from tfg_ir.ops.kernels.storage import computable, is_narrow_float, zeros
 from tfg_ir.ops.kernels.table import Mode, family, kernel
 
 
@@ -120,6 +120,7 @@ family(Mode.NUMERIC, TensorScatterMin=_scatter(np.minimum), TensorScatterMax=_sc
 @kernel("Where")
 def where(condition: Array) -> Array:
     require(1 <= condition.ndim <= 8, "the rank must be from 1 to 8")
+    require(not is_narrow_float(condition.dtype), f"{condition.dtype} is not supported")
     mask = computable(condition) != 0
     reserve((int(np.count_nonzero(mask)), condition.ndim), np.int64)
     return np.argwhere(mask)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfg_ir.ir.tensors import Array
+from tfg_ir.ir.types import DType
 from tfg_ir.ops.kernels.checks import reserve, valid_shape
 
 _SMALLEST_NORMAL = {code: np.finfo(code).tiny for code in "fd"}
@@ -83,6 +84,19 @@ def flushed(x: Array) -> Array:
     return expand(np.where(denormal, stored * x.dtype.type(0), stored), x.shape)
 
 
+def has_denormals(x: Array) -> bool:
+    wide = converted(x, np.float32) if is_narrow_float(x.dtype) else x
+    return x.dtype.kind != "c" and flushed(wide) is not wide
+
+
 def computable(x: Array) -> Array:
     """As the processor sees it: narrow floats are computed in float32, and denormals are zero."""
     return flushed(converted(x, np.float32) if is_narrow_float(x.dtype) else x)
+
+
+def lowest_finite(dtype: DType, held_as: np.dtype[Any]) -> Any:
+    if not dtype.is_float:
+        return held_as.type(np.iinfo(dtype.numpy).min)
+    import ml_dtypes
+
+    return held_as.type(ml_dtypes.finfo(dtype.numpy).min)

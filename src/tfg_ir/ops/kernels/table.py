@@ -17,11 +17,24 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 _FAMILIES = (
     "array",
+    "blocks",
     "casts",
+    "convolution",
     "elementwise",
+    "examples",
+    "image",
     "indexing",
+    "layers",
+    "linalg",
+    "lists",
+    "pooling",
+    "quantization",
     "reductions",
+    "resizing",
+    "segments",
     "slicing",
+    "sparse",
+    "strings",
 )
 
 
@@ -35,6 +48,8 @@ class Mode(Flag):
     """It gets float32 in place of narrower floats, and denormals are zero going in and out."""
     BROADCAST = auto()
     """Its inputs broadcast against each other, and it sees each repeated element once."""
+    NO_DENORMALS = auto()
+    """TensorFlow calls a math library for it, and those treat denormals each in its own way."""
     ELEMENTWISE = NUMERIC | BROADCAST
 
 
@@ -45,18 +60,22 @@ class Kernel(NamedTuple):
     optional: frozenset[str]
     """Attributes with a default in Python, for the versions of an op that lack them."""
 
+    @classmethod
+    def of(cls, function: Callable[..., Any], mode: Mode) -> Kernel:
+        code = getattr(function, "__code__", None)
+        keywords = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount] if code else ()
+        optional = frozenset(getattr(function, "__kwdefaults__", None) or ())
+        return cls(function, mode, keywords, optional)
+
 
 _kernels: dict[str, Kernel] = {}
 
 
 def kernel(*names: str, mode: Mode = Mode.PLAIN) -> Callable[[_F], _F]:
     def declare(function: _F) -> _F:
-        code = getattr(function, "__code__", None)
-        keywords = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount] if code else ()
-        optional = frozenset(getattr(function, "__kwdefaults__", None) or ())
         for name in names:
             assert name not in _kernels, f"{name} has two kernels"
-            _kernels[name] = Kernel(function, mode, keywords, optional)
+            _kernels[name] = Kernel.of(function, mode)
         return function
 
     return declare

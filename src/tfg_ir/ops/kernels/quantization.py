@@ -1,0 +1,86 @@
+"""From quantized integers to floats, and the rounding that imitates them in training."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tfg_ir.ir.tensors import Array
+from tfg_ir.ir.types import FLOAT32, DType
+from tfg_ir.ops.kernels.checks import min_rank, ranked, require, same_shape
+from tfg_ir.ops.kernels.storage import converted
+from tfg_ir.ops.kernels.table import Mode, kernel
+
+_HALF = np.float32(0.5)
+
+
+def _round_away(x: Any) -> Any:
+    """C's `round`, which takes halves away from zero."""
+    return np.trunc(np.asarray(x, np.float64) + np.copysign(0.5, x)).astype(np.float32)
+
+
+@kernel("Dequantize", mode=Mode.NUMERIC)
+def dequantize(
+    x: Array, low: Array, high: Array, *, mode: str, narrow_range: bool, axis: int, dtype: DType
+) -> Any:
+    require(-1 <= axis < x.ndim, f"axis {axis} is out of range")
+    require(dtype is FLOAT32 or mode == "MIN_COMBINED", f"{mode} gives only float32")
+    require(axis < 0 or mode != "MIN_FIRST", "MIN_FIRST takes no axis")
+    count = 1 if axis < 0 else x.shape[axis]
+    require(low.size == high.size == count, f"each bound must have {count} elements")
+    shape = () if axis < 0 else (count, *[1] * (x.ndim - 1 - axis))
+    low, high = low.reshape(shape), high.reshape(shape)
+    least, most = np.float32(np.iinfo(x.dtype).min), np.float32(np.iinfo(x.dtype).max)
+    values = converted(x, np.float32)
+    if mode == "SCALED":
+        scale = high / most
+        return values * (
+            np.maximum(low / (least + np.float32(narrow_range)), scale) if least else scale
+        )
+    step = (high - low) / (most - least)
+    if mode == "MIN_COMBINED":
+        return (values - least) * step + low
+    start = low if low == high else _round_away(low / step) * step
+    return (start - least * step) + values * step
+
+
+def _fake_quantize(x: Array, low: Any, high: Any, num_bits: int, narrow_range: bool) -> Any:
+    require(2 <= num_bits <= 16, "num_bits must be from 2 to 16")
+    require(np.all(low < high), "the minimum must be below the maximum")
+    require(not np.isnan(x).any(), "the result for NaN depends on the platform")
+    least, most = np.float32(narrow_range), np.float32(2**num_bits - 1)
+    step, steps_per_unit = (high - low) / (most - least), (most - least) / (high - low)
+    # The range is moved so that zero is one of its steps.
+    zero = _round_away(np.clip(least - low / step, least, most))
+    low, high = (least - zero) * step, (most - zero) * step
+    zero = np.floor(-low * steps_per_unit + _HALF)
+    return np.floor((np.clip(x, low, high) - low) * steps_per_unit - zero + _HALF) * step
+
+
+@kernel("FakeQuantWithMinMaxArgs", mode=Mode.NUMERIC)
+def fake_quantize(x: Array, *, min: float, max: float, num_bits: int, narrow_range: bool) -> Any:
+    return _fake_quantize(x, np.float32(min), np.float32(max), num_bits, narrow_range)
+
+
+@kernel("FakeQuantWithMinMaxVars", mode=Mode.NUMERIC)
+def fake_quantize_to(
+    x: Array, low: Array, high: Array, *, num_bits: int, narrow_range: bool
+) -> Any:
+    return _unless_unset(x, ranked(low, 0), ranked(high, 0), num_bits, narrow_range)
+
+
+@kernel("FakeQuantWithMinMaxVarsPerChannel", mode=Mode.NUMERIC)
+def fake_quantize_channels(
+    x: Array, low: Array, high: Array, *, num_bits: int, narrow_range: bool
+) -> Any:
+    same_shape(low, high)
+    require(low.shape == min_rank(x, 1).shape[-1:], "there must be a bound for each channel")
+    return _unless_unset(x, low, high, num_bits, narrow_range)
+
+
+def _unless_unset(x: Array, low: Array, high: Array, num_bits: int, narrow_range: bool) -> Any:
+    """A range from zero to zero gives zero."""
+    unset = (low == 0) & (high == 0)
+    high = np.where(unset, np.float32(1), high)
+    return np.where(unset, np.float32(0), _fake_quantize(x, low, high, num_bits, narrow_range))
