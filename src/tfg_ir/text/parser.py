@@ -145,7 +145,7 @@ class _Parser(OpParser):
                 or (first and values.setdefault(first, op.outputs[0]) is not op.outputs[0])
             ):
                 self._define_results(found, op)
-            elif values.setdefault(token, op.token) is not op.control:
+            elif (control := op.control) and values.setdefault(token, control) is not control:
                 self.scopes.define(Reference(token, found.start(_TOKEN)), [op.token])
             if end is None:
                 self.trailing_location(op)
