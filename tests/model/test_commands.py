@@ -48,6 +48,7 @@ def test_info_of_a_graph(tfg, graph_file):
         "signatures": {},
         "likely_inputs": [{"tensor": "x:0", "dtype": "float32", "shape": [None, 2]}],
         "likely_outputs": [{"tensor": "y:0", "dtype": "float32", "shape": None}],
+        "variables": [],
         "nodes": 3,
         "functions": 0,
         "function_nodes": 0,
@@ -64,6 +65,16 @@ def test_info_of_a_saved_model(tfg, tf1_model):
     assert "(sparse/indices:0, sparse/values:0, sparse/shape:0)" in out
     size = sum(path.stat().st_size for path in (tf1_model / "variables").iterdir())
     assert tfg_ir.load(tf1_model).info()["variable_bytes"] == size
+
+
+def test_info_counts_unread_functions_as_the_library_counts_them(tfg, tf2_model):
+    info = json.loads(tfg("info", tf2_model, "--json").out)
+    assert info == tfg_ir.load(tf2_model).info()
+    (metagraph,) = info["metagraphs"]
+    assert metagraph["function_nodes"] > 0
+    assert metagraph["variables"] == [
+        {"name": "Variable", "dtype": "float32", "shape": [], "bytes": 4}
+    ]
 
 
 def test_likely_ends_look_past_training_and_saving():

@@ -50,12 +50,20 @@ def list_option(*names: str, metavar: str, help: str) -> Callable[[_Command], _C
     return click.option(*names, multiple=True, callback=split, metavar=metavar, help=help)
 
 
-def load_model(path: str, *, tags: str | None = None, op_list: str | None = None) -> Model:
-    """Load a model, from standard input if `path` is `-`, and tell the user of any choice made."""
-    from tfg_ir.model.model import load
+def load_model(
+    path: str, *, tags: str | None = None, op_list: str | None = None, outline: bool = False
+) -> Model:
+    """Load a model, from standard input if `path` is `-`, and tell the user of any choice made.
+
+    An `outline` is quicker to load, and good only for `Model.info`.
+    """
+    from tfg_ir.model.loading import read_package
+    from tfg_ir.model.model import Model
 
     source = sys.stdin.buffer.read() if path == "-" else path
-    model = load(source, tags=tags, op_list=op_list)
+    model = Model(read_package(source, op_list, outline=outline))
+    if tags is not None:
+        model = model.select(tags)
     print_notes(model.package.notes)
     return model
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 from tfg_ir.dialect.graphs import Module
 from tfg_ir.errors import FormatError, LimitError
 from tfg_ir.formats.detect import Format
-from tfg_ir.formats.graphdef_import import import_graphdef
+from tfg_ir.formats.graphdef_import import LIBRARY, import_graphdef
 from tfg_ir.formats.metagraph import MetaGraph
 from tfg_ir.formats.package import Package
+from tfg_ir.formats.signatures import BOOKKEEPING_SIGNATURES
 from tfg_ir.limits import MAX_PROTO_BYTES
 from tfg_ir.ops.registry import Registry
 from tfg_ir.schemas import Message, message, package_data, parse
@@ -19,30 +22,49 @@ _GRAPH_DEF = 2  # in a MetaGraphDef
 _META_GRAPHS = 2  # in a SavedModel
 
 
-def decode_package(data: Buffer, format: Format, op_defs: Sequence[Message] = ()) -> Package:
-    """From the binary form of `format`. `op_defs` win over the model's own definitions."""
+class ReadOptions(NamedTuple):
+    op_defs: Sequence[Message] = ()
+    """Definitions of custom ops, which win over the model's own."""
+    outline: bool = False
+    """Leave unread the functions of metagraphs that have signatures. They are most of a
+    TensorFlow 2 model, and can be counted as they are. An outline cannot be saved."""
+
+
+def decode_package(data: Buffer, format: Format, options: ReadOptions) -> Package:
+    """From the binary form of `format`."""
     if format.binary is Format.GRAPHDEF:
-        registry = Registry(op_defs)
+        registry = Registry(options.op_defs)
         return Package([MetaGraph(import_graphdef(data, registry), registry=registry)], format)
     if format.binary is Format.METAGRAPH:
-        return Package([_decode_metagraph(data, op_defs)], format)
+        return Package([_decode_metagraph(data, options)], format)
     parts, envelope = _cut(data, _META_GRAPHS)
     if not parts:
         raise FormatError("the SavedModel has no metagraph; the file may be cut short")
-    metagraphs = [_decode_metagraph(part, op_defs) for part in parts]
+    metagraphs = [_decode_metagraph(part, options) for part in parts]
     return Package(metagraphs, format, envelope=envelope, source=data)
 
 
-def _decode_metagraph(data: Buffer, op_defs: Sequence[Message]) -> MetaGraph:
+def _decode_metagraph(data: Buffer, options: ReadOptions) -> MetaGraph:
     parts, rest = _cut(data, _GRAPH_DEF)
     if not parts:
         raise FormatError("the MetaGraphDef has no graph; the file may be cut short")
     proto = parse("MetaGraphDef", rest)
     listed = proto.meta_info_def.stripped_op_list.op
-    registry = Registry([*op_defs, *listed])
+    registry = Registry([*options.op_defs, *listed])
     # A message that is given twice is the merger of the two.
-    module = import_graphdef(parts[0] if len(parts) == 1 else b"".join(parts), registry)
-    return MetaGraph(module, proto, registry, _ops_in(module) if listed else frozenset())
+    graph, library = parts[0] if len(parts) == 1 else b"".join(parts), None
+    if options.outline and proto.signature_def.keys() - BOOKKEEPING_SIGNATURES:
+        graph, library = _without_library(graph)
+    module = import_graphdef(graph, registry)
+    return MetaGraph(module, proto, registry, _ops_in(module) if listed else frozenset(), library)
+
+
+def _without_library(graph: Buffer) -> tuple[Buffer, Message | None]:
+    """A library that is damaged stays in, since the importer can say where."""
+    parts, rest = _cut(graph, LIBRARY)
+    with suppress(FormatError):
+        return rest, parse("FunctionDefLibrary", b"".join(parts))
+    return graph, None
 
 
 def _cut(data: Buffer, number: int) -> tuple[list[Buffer], bytes]:
@@ -81,6 +103,7 @@ def _join(rest: bytes, number: int, parts: Iterable[list[Buffer]]) -> list[Buffe
 
 
 def _encode_rest(metagraph: MetaGraph) -> bytes:
+    assert metagraph.unread_library is None, "an outline has no functions to save"
     proto = metagraph.proto
     if proto.meta_info_def.stripped_op_list.op:
         used = _ops_in(metagraph.module)

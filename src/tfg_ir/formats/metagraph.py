@@ -28,6 +28,8 @@ class MetaGraph:
     registry: Registry = field(default_factory=Registry)
     original_ops: frozenset[str] = frozenset()
     """The ops that were in use when `stripped_op_list` was read."""
+    unread_library: Message | None = None
+    """In an outline, the `FunctionDefLibrary` whose functions are not in the module."""
 
     @property
     def graph(self) -> Graph:

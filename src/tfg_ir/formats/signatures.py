@@ -11,6 +11,8 @@ from tfg_ir.schemas import Message
 DEFAULT_SIGNATURE = "serving_default"
 INIT_OP_SIGNATURE = "__saved_model_init_op"
 TRAIN_OP_SIGNATURE = "__saved_model_train_op"
+BOOKKEEPING_SIGNATURES = frozenset({INIT_OP_SIGNATURE, TRAIN_OP_SIGNATURE})
+"""These name nodes for loaders to run. They are not ways to call the model."""
 PREDICT_METHOD = "tensorflow/serving/predict"
 
 

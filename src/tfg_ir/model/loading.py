@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from tfg_ir.errors import Error, FormatError, LimitError
-from tfg_ir.formats.containers import decode_package
+from tfg_ir.formats.containers import ReadOptions, decode_package
 from tfg_ir.formats.detect import detect_format
 from tfg_ir.formats.files import PathLike, decode_text, text_encoding
 from tfg_ir.formats.locate import locate
@@ -21,24 +21,30 @@ from tfg_ir.schemas import Message, parse
 from tfg_ir.schemas.fields import Buffer, scan
 
 
-def read_package(source: PathLike | Buffer | Message, op_defs: Sequence[Message] = ()) -> Package:
+def read_package(
+    source: PathLike | Buffer | Message,
+    op_list: PathLike | Message | None = None,
+    *,
+    outline: bool = False,
+) -> Package:
+    options = ReadOptions(() if op_list is None else _read_op_list(op_list), outline)
     with bulk_allocation():
         if isinstance(source, str | os.PathLike):
-            return _from_path(Path(source), op_defs)
+            return _from_path(Path(source), options)
         if isinstance(source, bytes | bytearray | memoryview):
             data = bytes(source)  # tensors are views of it, so it must not change
-            return _decode(data, detect_format(data), op_defs, None)
-        return _from_proto(source, op_defs)
+            return _decode(data, detect_format(data), options, None)
+        return _from_proto(source, options)
 
 
-def _from_path(given: Path, op_defs: Sequence[Message]) -> Package:
+def _from_path(given: Path, options: ReadOptions) -> Package:
     notes: list[str] = []
     path = locate(given, notes)
     with _naming(str(path)):
         if path.stat().st_size > MAX_PROTO_BYTES:
             _check_is_text(path)
         data = path.read_bytes()
-        package = _decode(data, detect_format(data, str(path)), op_defs, str(path))
+        package = _decode(data, detect_format(data, str(path)), options, str(path))
     package.path, package.notes = path, notes
     if package.format.binary is Format.SAVED_MODEL:
         if path.name.lower() in PROTO_NAMES:
@@ -55,11 +61,11 @@ def _check_is_text(path: Path) -> None:
         raise LimitError("the file is over 2 GiB, which no protocol buffer can be")
 
 
-def _from_proto(proto: Message, op_defs: Sequence[Message]) -> Package:
+def _from_proto(proto: Message, options: ReadOptions) -> Package:
     name = getattr(getattr(proto, "DESCRIPTOR", None), "full_name", type(proto).__name__)
     for format in (Format.GRAPHDEF, Format.METAGRAPH, Format.SAVED_MODEL):
         if name == f"tensorflow.{format.message_name}":
-            return decode_package(proto.SerializeToString(deterministic=True), format, op_defs)
+            return decode_package(proto.SerializeToString(deterministic=True), format, options)
     hint = "; call its as_graph_def()" if hasattr(proto, "as_graph_def") else ""
     raise FormatError(
         f"cannot load a {name}: give a path, bytes, a GraphDef, a MetaGraphDef or a SavedModel"
@@ -67,21 +73,21 @@ def _from_proto(proto: Message, op_defs: Sequence[Message]) -> Package:
     )
 
 
-def _decode(data: bytes, format: Format, op_defs: Sequence[Message], name: str | None) -> Package:
+def _decode(data: bytes, format: Format, options: ReadOptions, name: str | None) -> Package:
     if format is Format.MLIR:
         from tfg_ir.model.text_checks import check_loadable
         from tfg_ir.text import parser
 
-        registry = Registry(op_defs)
+        registry = Registry(options.op_defs)
         module = parser.parse(decode_text(data), name or "<bytes>", registry=registry)
         check_loadable(module)
         return Package([MetaGraph(module, registry=registry)], format)
     if format.is_prototext:
         from tfg_ir.formats.prototext import parse_text
 
-        return decode_package(parse_text(decode_text(data), format.message_name), format, op_defs)
+        return decode_package(parse_text(decode_text(data), format.message_name), format, options)
     try:
-        return decode_package(data, format, op_defs)
+        return decode_package(data, format, options)
     except FormatError:
         _check_is_whole(data, format)
         raise
@@ -98,7 +104,7 @@ def _check_is_whole(data: bytes, format: Format) -> None:
         ) from None
 
 
-def read_op_list(source: PathLike | Message) -> list[Message]:
+def _read_op_list(source: PathLike | Message) -> list[Message]:
     """The `OpDef`s of an `OpList`: a proto of TensorFlow's, or a file in text or binary."""
     if not isinstance(source, str | os.PathLike):
         return list(parse("OpList", source.SerializeToString()).op)

@@ -12,7 +12,7 @@ from tfg_ir.formats.detect import output_format
 from tfg_ir.formats.files import PathLike
 from tfg_ir.formats.package import Format, MetaGraph, Package
 from tfg_ir.formats.signatures import Signature
-from tfg_ir.model.loading import read_op_list, read_package
+from tfg_ir.model.loading import read_package
 from tfg_ir.schemas import Message
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def load(
     `source` is a path, a file's bytes, or TensorFlow's `GraphDef`, `MetaGraphDef` or `SavedModel`.
     With `tags`, only that metagraph is kept. `op_list` is an `OpList` that defines custom ops.
     """
-    model = Model(read_package(source, [] if op_list is None else read_op_list(op_list)))
+    model = Model(read_package(source, op_list))
     return model if tags is None else model.select(tags)
 
 

@@ -10,7 +10,7 @@ from tfg_ir.cli import options
 from tfg_ir.cli.render import counted, echo, format_bytes, format_shape, print_json, print_table
 from tfg_ir.formats.detect import Format
 
-_LIKELY_SHOWN = 20
+_ROWS_SHOWN = 20
 
 
 @click.command()
@@ -22,25 +22,26 @@ def command(path: str, tags: str | None, op_list: str | None, as_json: bool) -> 
     """Show what a model is and how to call it.
 
     Lists its signatures or, if it has none, its likely inputs and outputs, with the dtypes and
-    shapes that the file records; then its ops, and the sizes of its weights.
+    shapes that the file records; then its variables and its ops.
 
     \b
     Example:
       tfg info saved_model/
     """
-    info = options.load_model(path, tags=tags, op_list=op_list).info()
+    info = options.load_model(path, tags=tags, op_list=op_list, outline=True).info()
     if as_json:
         print_json(info)
         return
     format = Format(info["format"])
     echo(f"{path}: {format.description}", bold=True)
     if info["variable_bytes"]:
-        print_table([("variables", format_bytes(info["variable_bytes"]))], indent=2)
+        print_table([("variable files", format_bytes(info["variable_bytes"]))], indent=2)
     for metagraph in info["metagraphs"]:
         if format.binary is not Format.GRAPHDEF:
             _heading(f"metagraph, tags: {', '.join(metagraph['tags']) or '(none)'}")
         _print_facts(metagraph)
         _print_ends(metagraph)
+        _print_variables(metagraph["variables"])
         _heading("ops")
         counts = metagraph["ops"].items()
         print_table(((f"{count:,}", op) for op, count in counts), indent=2, align=">")
@@ -79,9 +80,19 @@ def _print_ends(metagraph: dict[str, Any]) -> None:
     for side in ("inputs", "outputs"):
         if tensors := metagraph[f"likely_{side}"]:
             _heading(f"likely {side}")
-            print_table(map(_describe, tensors[:_LIKELY_SHOWN]), indent=2)
-            if len(tensors) > _LIKELY_SHOWN:
-                echo(f"  and {len(tensors) - _LIKELY_SHOWN:,} more, which --json lists")
+            _print_first(list(map(_describe, tensors)))
+
+
+def _print_variables(variables: list[dict[str, Any]]) -> None:
+    if variables:
+        _heading("variables")
+        _print_first([_describe({"tensor": v["name"], **v}) for v in variables])
+
+
+def _print_first(rows: list[tuple[str, str, str]]) -> None:
+    print_table(rows[:_ROWS_SHOWN], indent=2)
+    if len(rows) > _ROWS_SHOWN:
+        echo(f"  and {len(rows) - _ROWS_SHOWN:,} more, which --json lists")
 
 
 def _describe(tensor: dict[str, Any]) -> tuple[str, str, str]:
