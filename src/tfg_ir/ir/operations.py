@@ -270,7 +270,9 @@ class Operation:
         yield self
         for region in self.regions:
             for block in region.blocks:
-                for op in block:
+                for op in block.ops():
+                    if op.block is not block:
+                        continue
                     if op.regions:
                         yield from op.walk()
                     else:

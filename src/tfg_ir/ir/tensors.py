@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 TensorData: TypeAlias = bytes | memoryview | tuple[bytes, ...]
 
-_HASHED_BYTES = 256
+_HASHED_BYTES = 4096
 
 
 class Tensor(Attribute):
@@ -97,6 +97,8 @@ class Tensor(Attribute):
     def trimmed(self) -> TensorData:
         """`data` without the repeats of its last element."""
         data, width = self.data, self.dtype.itemsize or 1
+        if len(data) <= width or data[-2 * width : -width] != data[-width:]:
+            return data
         end = len(data)
         last: Any = data[-width:] if isinstance(data, tuple) else bytes(data[-width:])
         for run in (4096, 64, 1):
@@ -159,7 +161,7 @@ class Tensor(Attribute):
             data = self.trimmed()
             if not isinstance(data, tuple):
                 # Weights are large, and a sample tells nearly all of them apart.
-                data = bytes(data[:_HASHED_BYTES]) + bytes(data[:: len(data) // _HASHED_BYTES | 1])
+                data = bytes(data[:: len(data) // _HASHED_BYTES | 1])
             self._hash = hash((self.dtype, self.shape, data))
         return self._hash
 

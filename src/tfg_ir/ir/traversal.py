@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from tfg_ir.ir.blocks import Block, Region
@@ -30,8 +30,10 @@ def captures(region: Region) -> list[Value]:
     return list({v: None for op in ops for v in op.operands if v.block not in inside})
 
 
-def dependencies(op: Operation) -> list[Value]:
-    """Operands, and what the regions capture."""
+def dependencies(op: Operation) -> Sequence[Value]:
+    """Operands, and what the regions capture. Not a snapshot."""
+    if not op.controls and not op.regions:
+        return op.inputs
     values = [*op.inputs, *op.controls]
     for region in op.regions:
         values += captures(region)

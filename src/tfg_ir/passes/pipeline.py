@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from tfg_ir.analysis.effects import Effects
-from tfg_ir.analysis.shapes import ShapeFacts, infer_shapes
-from tfg_ir.dialect.graphs import Function, Graph, Module
+from tfg_ir.analysis.shapes import infer_shapes
+from tfg_ir.dialect.graphs import Function, Module
 from tfg_ir.errors import NotFoundError, suggest
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.traversal import bulk_allocation, sort_topologically
@@ -53,7 +53,8 @@ def optimize(module: Module, context: PassContext, extra_rules: Iterable[Rule] =
         rewriter = Rewriter(enabled_rules(rules, context), context.budget, context.statistics)
         for number in range(1, _MAX_ROUNDS + 1):
             context.on_progress(f"optimizing, round {number}")
-            if not _run_round(module, context, rewriter):
+            changed |= _simplify_structure(module, context)
+            if not apply_rules(module, context, rewriter):
                 break
             prune(module, context)
             changed = True
@@ -87,33 +88,34 @@ def _outline_regions(module: Module, context: PassContext) -> bool:
     return True
 
 
-def _run_round(module: Module, context: PassContext, rewriter: Rewriter) -> bool:
-    changed = False
-    for name, step in MODULE_STEPS.items():
-        if name not in context.skip and step(module, context):
-            prune(module, context)
-            changed = True
+def _simplify_structure(module: Module, context: PassContext) -> bool:
+    """The steps that need no shapes, until none changes anything."""
+    for number in range(_MAX_ROUNDS):
+        changed = False
+        for name, module_step in MODULE_STEPS.items():
+            if name not in context.skip and module_step(module, context):
+                prune(module, context)
+                changed = True
+        for surgery in _surgeries(module, context):
+            for name, step in GRAPH_STEPS.items():
+                changed |= name not in context.skip and step(surgery, context)
+        if not changed:
+            return number > 0
+        prune(module, context)
+    return True
+
+
+def apply_rules(module: Module, context: PassContext, rewriter: Rewriter) -> bool:
+    facts = infer_shapes(module, context.boundary)
+    return sum(rewriter.run(surgery, facts) for surgery in _surgeries(module, context)) > 0
+
+
+def _surgeries(module: Module, context: PassContext) -> Iterator[Surgery]:
+    """One for each graph, sorted. In a generic function not even the dtypes are known."""
     effects = Effects(module)
-    surgeries = [Surgery(graph, context.boundary, effects) for graph in concrete_graphs(module)]
-    for surgery in surgeries:
-        sort_topologically(surgery.graph.body)
-        changed |= _tidy(surgery, context)
-    facts: ShapeFacts = infer_shapes(module, context.boundary)
-    for surgery in surgeries:
-        if rewriter.run(surgery, facts):
-            _tidy(surgery, context)
-            changed = True
-    return changed
-
-
-def concrete_graphs(module: Module) -> list[Graph]:
-    """In a generic function not even the dtypes are known."""
-    return [g for g in module.graphs if not (isinstance(g, Function) and g.is_generic)]
-
-
-def _tidy(surgery: Surgery, context: PassContext) -> bool:
-    changed = False
-    for name, step in GRAPH_STEPS.items():
-        changed |= name not in context.skip and step(surgery, context)
-    surgery.finish()
-    return changed
+    for graph in module.graphs:
+        if not (isinstance(graph, Function) and graph.is_generic):
+            sort_topologically(graph.body)
+            surgery = Surgery(graph, context.boundary, effects)
+            yield surgery
+            surgery.finish()

@@ -137,7 +137,7 @@ class _Site:
 
     def _results_behind_a_switch(self) -> set[int]:
         """Those whose effects could not become control results, as they may be dead."""
-        found = set()
+        found: set[int] = set()
         for function in self.producers:
             if any(op.is_a("Switch", "RefSwitch") for op in function.body.ops()):
                 found.update(range(len(function.returned)))

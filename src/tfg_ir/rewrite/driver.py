@@ -20,10 +20,11 @@ if TYPE_CHECKING:
 
 _REWRITES_PER_NODE = 20
 _SPARE_REWRITES = 1000
+_INDEXED_INPUTS = 2
 
 
 class Rewriter:
-    """A list of rules, indexed by the op at the root of each pattern. Earlier rules go first."""
+    """A list of rules, indexed by the root op and those that feed it. Earlier rules go first."""
 
     def __init__(
         self,
@@ -32,18 +33,21 @@ class Rewriter:
         counts: Counter[str] | None = None,
     ) -> None:
         self._patterns = [(rule, pattern) for rule in rules for pattern in rule.patterns]
-        self._by_kind: dict[OpKind, list[tuple[Rule, OpPattern]]] = {}
+        self._index: dict[tuple[OpKind | None, ...], list[tuple[Rule, OpPattern]]] = {}
         self._budget = budget
         self.counts: Counter[str] = Counter() if counts is None else counts
 
-    def _candidates(self, kind: OpKind) -> list[tuple[Rule, OpPattern]]:
-        found = self._by_kind.get(kind)
+    def _candidates(self, op: Operation) -> list[tuple[Rule, OpPattern]]:
+        key = op.kind, *[v.op.kind if v.op else None for v in op.inputs[:_INDEXED_INPUTS]]
+        found = self._index.get(key)
         if found is None:
-            found = self._by_kind[kind] = [
+            found = self._index[key] = [
                 (rule, pattern)
                 for rule, pattern in self._patterns
-                if (not pattern.kinds or kind.name in pattern.kinds)
-                and not kind.has(Trait.INTRINSIC)
+                if pattern.admits(op.kind)
+                and not op.kind.has(Trait.INTRINSIC)
+                and len(key) > min(len(pattern.inputs), _INDEXED_INPUTS)
+                and all(inner.admits(kind) for inner, kind in zip(pattern.inputs, key[1:]))
             ]
         return found
 
@@ -76,7 +80,7 @@ class Rewriter:
         return allowed < limit
 
     def _rewrite(self, op: Operation, surgery: Surgery, facts: ShapeFacts | None) -> Rule | None:
-        for rule, pattern in self._candidates(op.kind):
+        for rule, pattern in self._candidates(op):
             bound: Bindings = {"op": op}
             if pattern.match_op(op, surgery, bound):
                 continue

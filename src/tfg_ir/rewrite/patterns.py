@@ -5,13 +5,16 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from types import EllipsisType
 from typing import Any, TypeAlias
 
 from tfg_ir.errors import EditError
+from tfg_ir.ir.kinds import OpKind
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.plain import attribute_for
 from tfg_ir.ir.tensors import Tensor
+from tfg_ir.ir.types import DType
 from tfg_ir.ir.values import Value
 from tfg_ir.ops.registry import op_kind
 from tfg_ir.rewrite.surgery import Surgery
@@ -32,6 +35,10 @@ def is_commutative(op: Operation) -> bool:
 class Pattern:
     def match(self, value: Value, surgery: Surgery, bound: Bindings) -> Mismatch:
         raise NotImplementedError
+
+    def admits(self, kind: OpKind | None) -> bool:
+        """Whether a value from this op, or an argument, could match."""
+        return True
 
     def alternatives(self) -> list[Pattern]:
         """Patterns with no choices left in them, which together match what this one does."""
@@ -71,6 +78,9 @@ class _Constant(Pattern):
             return lambda: f"{value.name!r} is not filled with {self.fill!r}"
         return _bind(self.name, tensor, bound)
 
+    def admits(self, kind: OpKind | None) -> bool:
+        return kind is not None and kind.name == "Const"
+
     def names(self) -> set[str]:
         return {self.name}
 
@@ -79,8 +89,17 @@ def is_filled_with(tensor: Tensor, number: float) -> bool:
     """By bits, so 0.0 is not -0.0."""
     if not tensor.dtype.bits or not tensor.is_splat:
         return False
-    first = Tensor(tensor.dtype, (), tensor.data[: tensor.dtype.itemsize])
-    return bool(first.numpy().item() == number) and first == Tensor.of(number, tensor.dtype)
+    return tensor.data[: tensor.dtype.itemsize] == _bits_of(repr(float(number)), tensor.dtype)
+
+
+@cache
+def _bits_of(number: str, dtype: DType) -> object:
+    """`None` if the dtype cannot hold the number. Spelled out, since 0.0 == -0.0 as a key."""
+    try:
+        element = Tensor.of(float(number), dtype)
+    except EditError:
+        return None
+    return element.data if element.numpy().item() == float(number) else None
 
 
 @dataclass(frozen=True)
@@ -121,6 +140,9 @@ class OpPattern(Pattern):
         if op.device != device and op.device and device:
             return lambda: f"{op.name!r} is on another device"
         return self.match_op(op, surgery, bound)
+
+    def admits(self, kind: OpKind | None) -> bool:
+        return kind is not None and (not self.kinds or kind.name in self.kinds)
 
     def match_op(self, op: Operation, surgery: Surgery, bound: Bindings) -> Mismatch:
         if self.kinds and op.kind.name not in self.kinds:

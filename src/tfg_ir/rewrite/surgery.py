@@ -116,7 +116,7 @@ class Surgery:
         `builder` made the new nodes. `None` may stand for an output that nothing can read. `done`
         is the new node that those who waited for `op` must wait for, if the values are not enough.
         """
-        operands = dependencies(op)
+        operands = list(dependencies(op))
         created = set(builder.created)
         if not all(map(self.dependencies.is_free, operands)):
             values = [v and self._anchored(v, operands, builder, created) for v in values]
