@@ -11,9 +11,11 @@ from tfg_ir.errors import EditError
 from tfg_ir.formats.files import real_path
 from tfg_ir.freezing import resources
 from tfg_ir.freezing.handles import Web, find_webs
+from tfg_ir.freezing.interface import rename
 from tfg_ir.freezing.recipes import AssetPath, Literal, Recipe
 from tfg_ir.freezing.resources import resource_key
 from tfg_ir.freezing.retyping import become, become_idle, beside
+from tfg_ir.freezing.tables import occupied_buckets
 from tfg_ir.freezing.variables import LoadedState
 from tfg_ir.freezing.vocabulary import read_vocabulary
 from tfg_ir.freezing.workpiece import Workpiece
@@ -46,6 +48,8 @@ def rebuild_init(work: Workpiece, state: LoadedState) -> None:
         if op.kind.name in resources.TEXT_FILE_OPS:
             _report_outside_path(work, op)
     work.prune()
+    if work.init and INIT_NODE not in work.graph:
+        rename(work, {work.init[0]: INIT_NODE})
 
 
 class _InitBuilder:
@@ -149,15 +153,22 @@ class _InitBuilder:
         recipes = self.state.restored_tables.get(resource_key(table)) if table else None
         if table is None or recipes is None:
             return None
+        contents = recipes[0].load(), recipes[1].load()
+        markers = [recipe.load() for recipe in self.state.startup.vacant_keys[resource_key(table)]]
+        if markers:
+            contents = occupied_buckets(table, *contents, markers)
         builder = self.work.graph.builder()
         if table.parent is not self.work.graph:
             table = clone(table)
+            table.set_inputs(map(builder.const, markers))
             table.set_controls(())
             table.set_name(builder.block.unique_name(table.name))
             builder.insert(table)
         builder.scope = f"{table.name}/restore/"
-        contents = [builder.const(recipe.load()) for recipe in recipes]
-        fill: Operation = builder.call(_import_kind(table), table.output, *contents)
+        kind = _import_kind(table)
+        if table.kind.name.startswith("Mutable"):  # an import's shape rule refuses vectors
+            kind = kind.replace("Import", "Insert")
+        fill: Operation = builder.call(kind, table.output, *map(builder.const, contents))
         serving = self.work.serving_ops()
         for op, _ in (*web.accesses, *web.calls):
             if op.parent is self.work.graph and op not in serving:

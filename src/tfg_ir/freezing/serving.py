@@ -5,7 +5,6 @@ from __future__ import annotations
 from tfg_ir.analysis.ends import recorded_type
 from tfg_ir.dialect.graphs import Module
 from tfg_ir.formats.package import SERVE, MetaGraph
-from tfg_ir.formats.signatures import INIT_OP_SIGNATURE
 from tfg_ir.freezing.initializing import INIT_NODE
 from tfg_ir.freezing.workpiece import Workpiece
 from tfg_ir.ir.operations import Operation
@@ -86,7 +85,7 @@ def as_metagraph(work: Workpiece, original: MetaGraph) -> MetaGraph:
         proto.signature_def[key].CopyFrom(signature)
         _drop_references(proto.signature_def[key])
     for node in work.init:
-        proto.signature_def[INIT_OP_SIGNATURE].outputs[INIT_OP_SIGNATURE].name = node
+        # Not as a signature, which `tf.saved_model.load` would call without its assets.
         proto.collection_def["saved_model_main_op"].node_list.value.append(node)
     for node, filename in work.assets.items():
         proto.asset_file_def.add(filename=filename).tensor_info.name = f"{node}:0"

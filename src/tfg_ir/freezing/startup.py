@@ -53,6 +53,8 @@ class Startup:
         self.variables: dict[ResourceKey, Recipe] = {}
         self.tables: dict[ResourceKey, tuple[Recipe, Recipe]] = {}
         """The keys and values that were last imported."""
+        self.vacant_keys: dict[ResourceKey, list[Recipe]] = {}
+        """The keys that mark the empty and the deleted buckets of a dense table."""
         self.vocabularies: dict[ResourceKey, Recipe] = {}
         """The path of the text file from which a table is filled."""
         self.changed_after_reading: set[ResourceKey] = set()
@@ -119,6 +121,8 @@ class Startup:
             return [Literal(tensor)]
         if kind in resources.IDENTITY_OPS or kind in ("IdentityN", "PlaceholderWithDefault"):
             return inputs
+        if kind in resources.TABLE_OPS:
+            self.vacant_keys[resource_key(op)] = inputs
         if kind in resources.VARIABLE_OPS or kind in resources.TABLE_OPS:
             return [_Handle(resource_key(op))]
         if kind in resources.RESTORE_OPS:

@@ -45,8 +45,7 @@ def read_vocabulary(
 
 
 def _lines(data: bytes, size: int) -> list[bytes]:
-    # TensorFlow drops a carriage return wherever it stands.
-    lines = data.replace(b"\r", b"").split(b"\n")
+    lines = [line.removesuffix(b"\r") for line in data.split(b"\n")]
     if not lines[-1]:
         lines.pop()
     if size > len(lines):

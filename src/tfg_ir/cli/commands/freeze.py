@@ -124,13 +124,11 @@ def _asset_paths(frozen: FrozenModel, output: str, is_saved_model: bool) -> dict
 
 
 def _print_summary(frozen: FrozenModel, assets: dict[str, str]) -> None:
-    from tfg_ir.formats.signatures import INIT_OP_SIGNATURE
-
     details, usage = frozen.frozen, frozen.usage
     nodes = render.counted(sum(map(len, frozen.module.graphs)), "node")
     variables = render.counted(details.variable_count, "variable")
     render.echo(f"froze {variables} ({render.format_bytes(details.variable_bytes)}) into {nodes}")
-    signatures = {key: s for key, s in frozen.signatures.items() if key != INIT_OP_SIGNATURE}
+    signatures = frozen.signatures
     for name, signature in signatures.items():
         if len(signatures) > 1:
             render.echo(f"signature {name}", bold=True)

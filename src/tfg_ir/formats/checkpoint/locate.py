@@ -22,7 +22,7 @@ def find_prefix(path: str) -> str:
     if os.path.basename(path) == STATE_FILE and os.path.isfile(path) and not _exists(path):
         return _latest(os.path.dirname(path))
     stem = _BUNDLE_SUFFIX.sub("", path)
-    for prefix in (stem, _LEGACY_SUFFIX.sub("", path), path):
+    for prefix in (_LEGACY_SUFFIX.sub("", stem), stem, path):
         if _exists(prefix):
             return prefix
     if files_matching(stem, r"\.data-\d+-of-\d+"):

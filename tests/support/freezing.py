@@ -1,0 +1,145 @@
+"""Building small models with TensorFlow, and having it judge what freezing makes of them."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+import tfg_ir
+from tfg_ir.cli.main import invoke
+from tfg_ir.model.freeze import freeze
+
+v1 = tf.compat.v1
+VARIABLE_OPS = {"Variable", "VariableV2", "VarHandleOp", "ReadVariableOp", "ResourceGather"}
+
+
+def weights(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).uniform(0.5, 1.5, shape).astype("float32")
+
+
+def new_session(graph=None):
+    config = v1.ConfigProto(allow_soft_placement=True)
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    return v1.Session(graph=graph or tf.Graph(), config=config)
+
+
+@contextlib.contextmanager
+def graph_mode(*, dataflow=True):
+    """A new graph and its session. With `dataflow`, control flow is Switch and Merge."""
+    if dataflow:
+        v1.disable_control_flow_v2()
+    try:
+        with new_session() as session:
+            yield session
+    finally:
+        v1.enable_control_flow_v2()
+
+
+def placeholders(feeds):
+    return {
+        key: v1.placeholder(tf.constant(value).dtype, np.shape(value), f"fed_{key}")
+        for key, value in feeds.items()
+    }
+
+
+def save_session(path, build, feeds, *, dataflow=True, main_op=None):
+    """A TensorFlow 1 SavedModel of a function from placeholders to a dict of outputs."""
+    with graph_mode(dataflow=dataflow) as session:
+        inputs = placeholders(feeds)
+        outputs = build(**inputs)
+        session.run(v1.global_variables_initializer())
+        session.run(v1.get_collection("before_saving"))
+        init = main_op() if main_op else v1.tables_initializer()
+        v1.saved_model.simple_save(session, str(path), inputs, outputs, init)
+    return path
+
+
+def save_module(path, root, function, feeds, **options):
+    """A TensorFlow 2 SavedModel that serves `function`."""
+    specs = {k: tf.TensorSpec(np.shape(v), tf.constant(v).dtype, k) for k, v in feeds.items()}
+    serve = tf.function(function, autograph=False).get_concrete_function(**specs)
+    tf.saved_model.save(root, str(path), serve, tf.saved_model.SaveOptions(**options))
+    return path
+
+
+def run_saved_model(path, calls, signature="serving_default"):
+    """The results of successive calls, through TensorFlow 1's loader."""
+    with new_session() as session:
+        ends = v1.saved_model.loader.load(session, ["serve"], str(path)).signature_def[signature]
+        fetches = {key: info.name for key, info in ends.outputs.items()}
+        return [
+            session.run(fetches, {ends.inputs[key].name: value for key, value in feeds.items()})
+            for feeds in calls
+        ]
+
+
+def graph_def(frozen):
+    return v1.GraphDef.FromString(frozen.to_bytes("graphdef"))
+
+
+def all_nodes(graph):
+    return [*graph.node, *(node for f in graph.library.function for node in f.node_def)]
+
+
+def run_frozen(frozen, calls):
+    """The results of successive calls, each of which is fed the state that the last one gave."""
+    graph, usage = graph_def(frozen), frozen.usage
+    assert not VARIABLE_OPS & {node.op for node in all_nodes(graph)}
+    assert [str(fault) for fault in frozen.verify() if fault.severity == "error"] == []
+    results, state = [], {}
+    with new_session() as session:
+        tf.import_graph_def(graph, name="")
+        session.run(usage.init, usage.assets)
+        for feeds in calls:
+            fed = {usage.inputs[key]: value for key, value in {**feeds, **state}.items()}
+            results.append(session.run(usage.outputs, {**usage.assets, **fed}))
+            state = {key: results[-1].pop(key) for key in usage.state}
+    return results
+
+
+def assert_same(actual, expected):
+    assert len(actual) == len(expected)
+    for got, wanted in zip(actual, expected):
+        assert got.keys() == wanted.keys()
+        for key, value in wanted.items():
+            assert np.shape(got[key]) == np.shape(value)
+            if np.asarray(value).dtype.kind == "f":
+                np.testing.assert_allclose(got[key], value, rtol=1e-5, atol=1e-6, err_msg=key)
+            else:
+                np.testing.assert_array_equal(got[key], value, err_msg=key)
+
+
+def judge(path, *calls, **options):
+    """Freeze a SavedModel, with and without optimizing, and compare. Returns the plain result."""
+    expected, model = run_saved_model(path, calls), tfg_ir.load(path)
+    frozen = freeze(model, **options)
+    assert_same(run_frozen(frozen, calls), expected)
+    assert_same(run_frozen(freeze(model, optimize=True, **options), calls), expected)
+    return frozen
+
+
+def tfg_freeze(capsys, *arguments):
+    """The JSON that the command prints."""
+    capsys.readouterr()
+    status = invoke(["freeze", *map(str, arguments), "--json"])
+    out, err = capsys.readouterr()
+    assert status == 0, err
+    return json.loads(out)
+
+
+def tfg_freeze_error(capsys, *arguments):
+    capsys.readouterr()
+    assert invoke(["freeze", *map(str, arguments)]) != 0
+    return capsys.readouterr().err
+
+
+def run_file(path, report, feeds):
+    with new_session() as session:
+        tf.import_graph_def(v1.GraphDef.FromString(Path(path).read_bytes()), name="")
+        session.run(report["init"], report["assets"])
+        fed = {report["inputs"][key]: value for key, value in feeds.items()}
+        return session.run(report["outputs"], {**report["assets"], **fed})
