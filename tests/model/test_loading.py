@@ -191,6 +191,8 @@ def test_the_suffix_gives_the_output_format():
     assert output_format("a.pb", "mlir") == "mlir"
     with pytest.raises(FormatError, match="--format"):
         output_format("a.onnx")
+    with pytest.raises(FormatError, match="empty"):
+        output_format("")
 
 
 def graph_text(*lines):

@@ -67,6 +67,8 @@ def output_format(path: PathLike, format: str | None = None) -> Format:
             raise FormatError(f"unknown format {format!r}{hint}")
         return Format(format)
     name = os.fspath(path)
+    if not name:
+        raise FormatError("the output's name is empty")
     suffix = os.path.splitext(name)[1].lower()
     if suffix in _BY_SUFFIX:
         return _BY_SUFFIX[suffix]

@@ -132,7 +132,9 @@ def _servable(package: Package, notes: list[str]) -> MetaGraph:
     if not metagraph.proto.signature_def:
         notes.append("the SavedModel has no signature; `tfg convert --inputs --outputs` adds one")
     if package.checkpoint is None and _has_variables(metagraph.module):
-        notes.append("the graph has variables, but no checkpoint came with it to give their values")
+        notes.append(
+            "the graph has variables, but no checkpoint (.index) beside it gives their values"
+        )
     return metagraph
 
 

@@ -22,6 +22,7 @@ from tfg_ir.ir.types import OPAQUE
 from tfg_ir.ir.values import Value
 from tfg_ir.limits import MAX_RESULTS
 from tfg_ir.model.saving import VARIABLE_OPS
+from tfg_ir.model.text_checks import check_exportable
 
 Tensors: TypeAlias = Mapping[str, str] | Iterable[str]
 """Names of tensors, with or without keys."""
@@ -44,6 +45,13 @@ def with_signature(package: Package, inputs: Tensors | None, outputs: Tensors) -
     result = package.copy()
     metagraph = result.metagraph()
     graph = metagraph.graph
+    if package.format is Format.MLIR:
+        check_exportable(metagraph.module)
+    if metagraph.proto.HasField("object_graph_def"):
+        result.notes.append(
+            "tf.saved_model.load takes this model's signatures from its object graph, so only "
+            "TensorFlow Serving and the TF1 loader will see the new one; `tfg freeze` it first"
+        )
     fetched = _resolve(graph, outputs)
     if not fetched:
         raise EditError("a signature needs at least one output")
