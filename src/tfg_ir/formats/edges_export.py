@@ -88,7 +88,7 @@ class Names(dict[Value, bytes]):
         is_defined = kind.definition or kind is MISSING or self.module.function(kind.name)
         if OUTPUT_NAMES in op.attributes and not is_defined:
             raise FormatError(
-                f"it reads {op.name!r}, whose op {kind.name} has no definition to number its outputs"
+                f"it reads {op.name!r}, and no definition of {kind.name} numbers its outputs"
             )
         return b"%b:%d" % (self.node(op), index) if index else self.node(op)
 

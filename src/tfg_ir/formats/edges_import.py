@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from tfg_ir.dialect.kinds import GET_RESULT, MISSING, OUTPUT_NAMES
 from tfg_ir.errors import FormatError
@@ -12,7 +12,7 @@ from tfg_ir.formats.nodedef_import import Node, NodeReader, Template
 from tfg_ir.ir.attributes import EMPTY_DICT, Attribute, DictAttr, IntAttr, StringAttr
 from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.operations import Operation
-from tfg_ir.ir.types import CONTROL, OPAQUE, INT32
+from tfg_ir.ir.types import CONTROL, INT32, OPAQUE
 from tfg_ir.ir.values import Value
 from tfg_ir.limits import MAX_RESULTS
 from tfg_ir.schemas.fields import to_str
@@ -146,7 +146,7 @@ class FunctionScope(Scope):
     def __init__(self, reader: NodeReader, block: Block, argument_names: Iterable[bytes]) -> None:
         super().__init__(reader, block)
         pairs = zip(block.arguments[::2], block.arguments[1::2])
-        self.arguments = dict(zip(argument_names, pairs))
+        self.arguments = dict(reversed([*zip(argument_names, pairs)]))
         self.output_names: dict[Operation, dict[bytes, int]] = {}
 
     def expect(self, nodes: Sequence[Node]) -> None:
@@ -205,6 +205,8 @@ class GenericScope(FunctionScope):
         return [(op.output, text)]
 
 
-def get_result(source: Value, output: bytes, index: int, extra: dict[str, Attribute]) -> Operation:
+def get_result(
+    source: Value, output: bytes, index: int, extra: Mapping[str, Attribute]
+) -> Operation:
     attributes = DictAttr({"name": StringAttr(output), "number": IntAttr(index, INT32), **extra})
     return Operation(GET_RESULT, [source], [OPAQUE], attributes, has_control=False)

@@ -17,7 +17,7 @@ DEBUG_INFO = "tfg.debug_info"
 """On a node: the `nodes` and the `functions` that it came from."""
 
 DEFAULTED = "tfg.defaulted"
-"""On control flow: attributes that the node left to their defaults, and upstream's text requires."""
+"""On control flow: attributes left to their defaults, which upstream's text must spell out."""
 
 OTHER_FIELDS = "tfg.other_fields"
 """On a node or a module: the serialized fields that nothing else stands for."""

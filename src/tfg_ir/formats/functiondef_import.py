@@ -8,10 +8,16 @@ from typing import NamedTuple
 from tfg_ir.dialect.graphs import Function, named, return_op
 from tfg_ir.formats import extras
 from tfg_ir.formats.edges_import import Edge, FunctionScope, GenericScope
-from tfg_ir.formats.functiondef_signature import SignatureReader, SignatureWriter, declared_names
+from tfg_ir.formats.functiondef_signature import (
+    SignatureReader,
+    SignatureWriter,
+    control_names,
+    declared_names,
+)
 from tfg_ir.formats.nodedef_import import Node, NodeReader, Place
-from tfg_ir.ir.attributes import PlaceholderAttr, StringAttr, walk_attributes
-from tfg_ir.ir.types import OPAQUE
+from tfg_ir.ir.attributes import PlaceholderAttr, StringAttr, TypeAttr, walk_attributes
+from tfg_ir.ir.types import OPAQUE, FunctionType, TensorType
+from tfg_ir.ir.values import Value
 from tfg_ir.schemas import Message, parse
 from tfg_ir.schemas.fields import Buffer, partition, to_bytes
 from tfg_ir.wire.attributes import Decoder, Encoder
@@ -63,9 +69,7 @@ def _add_return(function: Function, header: Message, scope: FunctionScope) -> No
     names = control_names(header)
     controls = [scope.control(to_bytes(header.control_ret[name])) for name in names]
     scope.finish()
-    for (value, _), declared in zip(edges, function.function_type.results):
-        if value.type is OPAQUE and value.op is not None:
-            value.type = declared
+    _reconcile_types(function, [value for value, _ in edges])
     labels = None if function.is_generic else [named(name) for name in names]
     function.body.append(return_op([value for value, _ in edges], controls, labels))
     if (usual := [text for _, text in edges]) != written:
@@ -73,14 +77,25 @@ def _add_return(function: Function, header: Message, scope: FunctionScope) -> No
         function.set_attribute(extras.INPUTS, spelling.as_attribute())
 
 
+def _reconcile_types(function: Function, returned: list[Value]) -> None:
+    """Upstream's verifier wants a result and its value to agree, even on being a reference."""
+    signature = function.function_type
+    results = list(signature.results)
+    for index, (value, declared) in enumerate(zip(returned, signature.results)):
+        if value.type is OPAQUE and value.op is not None:
+            value.type = declared
+        elif (
+            value.dtype
+            and isinstance(declared, TensorType)
+            and value.dtype.base is declared.dtype.base
+        ):
+            results[index] = TensorType(value.dtype)
+    function.set_attribute("function_type", TypeAttr(FunctionType(signature.inputs, results)))
+
+
 def _result(function: Function, text: bytes, scope: FunctionScope) -> Edge:
     edges = [] if text.startswith(b"^") else scope.resolve(text, function)
     return edges[0] if len(edges) == 1 else (scope.output(scope.stand_in(text), 0), text)
-
-
-def control_names(header: Message) -> list[str]:
-    """The control results that have a node."""
-    return [name for name in header.signature.control_output if name in header.control_ret]
 
 
 def rewritten(header: Message, is_generic: bool) -> Message:

@@ -63,8 +63,8 @@ class SignatureReader:
         inputs = [t for arg in signature.input_arg for t in (self.type(arg), CONTROL)]
         outputs = [self.type(arg) for arg in signature.output_arg]
         if self.is_generic:
-            results += [{"tfg.name": StringAttr(name)} for name in signature.control_output]
-            outputs += [CONTROL] * len(signature.control_output)
+            results += [{"tfg.name": StringAttr(name)} for name in control_names(proto)]
+            outputs += [CONTROL] * (len(results) - len(outputs))
         entries["arg_attrs"] = ArrayAttr(d for a in arguments for d in (DictAttr(a), EMPTY_DICT))
         entries["res_attrs"] = ArrayAttr(map(DictAttr, results))
         entries["function_type"] = TypeAttr(FunctionType(inputs, outputs))
@@ -239,6 +239,11 @@ class SignatureWriter:
         if full_type := given.typed("tfg.experimental_full_type", FullTypeAttr):
             arg.experimental_full_type.MergeFromString(encode_full_type(full_type))
             arg.experimental_full_type.SetInParent()
+
+
+def control_names(proto: Message) -> list[str]:
+    """The control results that have a node."""
+    return [name for name in proto.signature.control_output if name in proto.control_ret]
 
 
 def declared_names(function: Function) -> tuple[list[str], list[str]]:

@@ -2,24 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping
 
 from tfg_ir.dialect.kinds import EXTRA_PREFIX, FULL_TYPE, GET_RESULT, MISSING
 from tfg_ir.errors import Error, FormatError
 from tfg_ir.formats import extras
 from tfg_ir.formats.edges_export import Names
 from tfg_ir.formats.extras import Spelling, bytes_in
-from tfg_ir.formats.nodedef_import import (
-    ASSIGNED_DEVICE,
-    ATTR,
-    DEBUG_INFO,
-    DEVICE,
-    INPUT,
-    NAME,
-    OP,
-    TYPE,
-    is_reserved,
-)
+from tfg_ir.formats.nodedef_fields import ATTR, DEBUG_INFO, DEVICE, INPUT, NAME, OP, TYPE
+from tfg_ir.formats.nodedef_import import ASSIGNED_DEVICE, is_reserved
 from tfg_ir.ir.attributes import EMPTY_DICT, DictAttr, FullTypeAttr, StringAttr
 from tfg_ir.ir.kinds import OpKind, Trait
 from tfg_ir.ir.locations import FusedLocation, Location, NameLocation
@@ -30,7 +21,6 @@ from tfg_ir.schemas.fields import (
     Buffer,
     delimited,
     enclose,
-    header,
     to_bytes,
     to_str,
     varint,
@@ -38,7 +28,8 @@ from tfg_ir.schemas.fields import (
 from tfg_ir.wire.attributes import Encoder, encode_full_type
 from tfg_ir.wire.entries import read_entry
 
-_NAME_TAG, _INPUT_TAG = (varint(number << 3 | DELIMITED) for number in (NAME, INPUT))
+_NAME_TAG, _INPUT_TAG, _ATTR_TAG = (varint(n << 3 | DELIMITED) for n in (NAME, INPUT, ATTR))
+_SPECIAL = frozenset([FULL_TYPE, *extras.ON_NODES])
 _NAMED_LOCATIONS = (NameLocation, FusedLocation)
 
 
@@ -49,6 +40,7 @@ class NodeWriter:
 
     def __init__(self) -> None:
         self._ops: dict[OpKind, bytes] = {}
+        self._encoded: dict[tuple[str, int], list[Buffer]] = {}
         self._details: dict[tuple[int, str, str], list[Buffer]] = {}
 
     def write(self, ops: Iterable[Operation], names: Names, number: int) -> list[Buffer]:
@@ -95,36 +87,51 @@ class NodeWriter:
 
     def _details_of(self, op: Operation) -> list[Buffer]:
         """All that follows the inputs."""
-        attributes = _without_defaulted(op)
+        attributes, wire = op.attributes, op.attributes.wire
         chunks: list[Buffer] = [delimited(DEVICE, to_bytes(op.device))] if op.device else []
-        for entry in self._entries(attributes):
-            chunks += entry
         if op.assigned_device:
             chunks += self.encoder.entry(ATTR, ASSIGNED_DEVICE, StringAttr(op.assigned_device))
+        if wire and wire.keys() == attributes.entries.keys():
+            for encoded in wire.values():
+                chunks += _ATTR_TAG, varint(len(encoded)), encoded
+        elif _SPECIAL.isdisjoint(attributes.entries):
+            chunks += self._entries(attributes, wire or {})
+        else:
+            chunks += self._with_extras(_without_defaulted(op))
+        return [b"".join(chunks)] if sum(map(len, chunks)) < LARGE else chunks
+
+    def _with_extras(self, attributes: DictAttr) -> list[Buffer]:
+        chunks: list[Buffer] = []
+        wire = dict(attributes.wire or {})
+        for encoded in bytes_in(attributes.get(extras.ATTR_PROTOS)):
+            name, value, _ = read_entry(encoded)
+            if is_reserved(name) or (value is None and name not in attributes):
+                chunks.append(delimited(ATTR, encoded))
+            elif value == attributes.get(name):
+                wire.setdefault(name, encoded)
+        chunks += self._entries(attributes, wire)
         if (origins := attributes.typed(extras.DEBUG_INFO, DictAttr)) is not None:
             names = (bytes_in(origins.get(key)) for key in ("nodes", "functions"))
             chunks.append(_debug_info(*names) or delimited(DEBUG_INFO, b""))
         if full_type := attributes.typed(FULL_TYPE, FullTypeAttr):
             chunks.append(delimited(TYPE, encode_full_type(full_type)))
-        chunks += bytes_in(attributes.get(extras.OTHER_FIELDS))
-        return [b"".join(chunks)] if sum(map(len, chunks)) < LARGE else chunks
+        return [*chunks, *bytes_in(attributes.get(extras.OTHER_FIELDS))]
 
     def is_tensorflows(self, name: str) -> bool:
         return name != FULL_TYPE and not name.startswith(EXTRA_PREFIX)
 
-    def _entries(self, attributes: DictAttr) -> Iterator[Sequence[Buffer]]:
-        wire = dict(attributes.wire or {})
-        for encoded in bytes_in(attributes.get(extras.ATTR_PROTOS)):
-            name, value, _ = read_entry(encoded)
-            if is_reserved(name) or (value is None and name not in attributes):
-                yield [delimited(ATTR, encoded)]
-            elif value == attributes.get(name):
-                wire.setdefault(name, encoded)
-        for name in attributes if attributes.wire else sorted(attributes):
+    def _entries(self, attributes: DictAttr, wire: Mapping[str, Buffer]) -> list[Buffer]:
+        chunks: list[Buffer] = []
+        entries = attributes.entries
+        for name in entries if attributes.wire else sorted(entries):
             if name in wire:
-                yield header(ATTR, len(wire[name])), wire[name]
+                chunks += _ATTR_TAG, varint(len(wire[name])), wire[name]
             elif self.is_tensorflows(name):
-                yield self.encoder.entry(ATTR, name, attributes[name])
+                key = name, id(entries[name])
+                if key not in self._encoded:
+                    self._encoded[key] = self.encoder.entry(ATTR, name, entries[name])
+                chunks += self._encoded[key]
+        return chunks
 
 
 def _without_defaulted(op: Operation) -> DictAttr:

@@ -6,14 +6,22 @@ share their attributes and result types.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
 from tfg_ir.dialect.kinds import EXTRA_PREFIX, FULL_TYPE, MISSING, OUTPUT_NAMES
 from tfg_ir.errors import Error, FormatError, LimitError, VerifyError
 from tfg_ir.formats import extras
+from tfg_ir.formats.nodedef_fields import (
+    DEBUG_INFO,
+    TYPE,
+    Details,
+    OutOfOrder,
+    split_any,
+    split_usual,
+)
+from tfg_ir.formats.nodedef_moulds import Mould
 from tfg_ir.ir.attributes import ArrayAttr, Attribute, DictAttr, FullTypeAttr, ShapeAttr, StringAttr
 from tfg_ir.ir.definitions import OpDef
 from tfg_ir.ir.kinds import OpKind, Trait
@@ -29,12 +37,9 @@ from tfg_ir.wire.attributes import Decoder, decode_full_type, encode_full_type
 from tfg_ir.wire.definitions import decode_definition
 from tfg_ir.wire.entries import Entry, read_entry
 
-NAME, OP, INPUT, DEVICE, ATTR, DEBUG_INFO, TYPE = range(1, 8)
-"""The fields of `NodeDef`."""
-
 ASSIGNED_DEVICE = "_mlir_assigned_device"
 _RESERVED_NAMES = ("", "_mlir_name", "_mlir_device", ASSIGNED_DEVICE, FULL_TYPE)
-_NAME_TAG, _OP_TAG, _INPUT_TAG = (number << 3 | DELIMITED for number in (NAME, OP, INPUT))
+_MOULDS_OF_A_LENGTH = 8
 _REQUIRED_IN_TEXT = ("parallel_iterations",)
 _SCALAR_PLACEHOLDERS_FROM = 22
 """The producer version before which a Placeholder's empty shape meant an unknown one."""
@@ -69,40 +74,6 @@ class Node(NamedTuple):
     template: Template
 
 
-@dataclass
-class Details:
-    """The fields of a `NodeDef` but its name, op and inputs, still serialized."""
-
-    device: str = ""
-    entries: list[Buffer] = field(default_factory=list)
-    debug_info: bytes | None = None
-    full_type: bytes | None = None
-    unknown: bytes = b""
-
-    @classmethod
-    def of(cls, pieces: Iterable[Buffer]) -> Details:
-        found = cls()
-        for piece in pieces:
-            for number, wire_type, payload, encoded in scan(piece):
-                if wire_type != DELIMITED or number > TYPE:
-                    found.unknown += encoded
-                elif number == ATTR:
-                    found.entries.append(bytes(payload) if len(payload) < LARGE else payload)
-                elif number == DEVICE:
-                    found.device = to_str(payload)
-                elif number == DEBUG_INFO:
-                    found.debug_info = (found.debug_info or b"") + payload
-                elif number == TYPE:
-                    found.full_type = (found.full_type or b"") + payload
-                else:
-                    raise _OutOfOrder
-        return found
-
-
-class _OutOfOrder(Exception):
-    """A name, an op or an input stands after the other fields, or is long."""
-
-
 class NodeReader:
     """Reads the nodes of one `GraphDef` exactly as they are."""
 
@@ -116,13 +87,14 @@ class NodeReader:
         self.producer = producer
         self._templates: dict[Place, dict[tuple[bytes, bytes], Template]] = {p: {} for p in Place}
         self._entries: dict[bytes, Entry] = {}
+        self._moulds: dict[tuple[int, bool], list[tuple[Mould | None, Template]]] = {}
         self._callees: dict[str, OpDef] = {}
         self._declared_outputs = 0
 
     def read(self, encoded: Iterable[Buffer], place: Place) -> list[Node]:
         nodes, templates, new = [], self._templates[place], tuple.__new__
         for data in encoded:
-            parts = _split_usual(data) if type(data) is bytes else None
+            parts = split_usual(data) if type(data) is bytes else None
             template = parts and templates.get((parts[1], parts[3]))
             if parts and template:
                 name, _, inputs, _ = parts
@@ -141,23 +113,34 @@ class NodeReader:
         self, data: Buffer, parts: tuple[bytes, bytes, list[bytes], bytes] | None, place: Place
     ) -> tuple[bytes, list[bytes], Template]:
         if parts is not None:
-            name, op, inputs, rest = parts
+            name, op, inputs, details = parts
             try:
-                return name, inputs, self._shared_template(name, op, [rest], place)
-            except _OutOfOrder:
+                return name, inputs, self._shared_template(name, op, details, place)
+            except OutOfOrder:
                 pass
-        name, op, inputs, pieces = _split_any(data)
-        return name, inputs, self._shared_template(name, op, pieces, place)
+        name, op, inputs, pieces = split_any(data)
+        if len(data) < LARGE:
+            return name, inputs, self._shared_template(name, op, b"".join(pieces), place)
+        return name, inputs, self.template(to_str(name), to_str(op), Details.of(pieces), place)
 
-    def _shared_template(
-        self, name: bytes, op: bytes, pieces: Sequence[Buffer], place: Place
-    ) -> Template:
-        key = (op, b"".join(pieces)) if sum(map(len, pieces)) < LARGE else None
-        template = self._templates[place].get(key) if key else None
-        if template is None:
-            template = self.template(to_str(name), to_str(op), Details.of(pieces), place)
-            if key:
-                self._templates[place][key] = template
+    def _shared_template(self, name: bytes, op: bytes, details: bytes, place: Place) -> Template:
+        templates = self._templates[place]
+        template = templates.get((op, details))
+        if template is None and op == b"Const":
+            template = self._constant_template(name, details, place)
+        elif template is None:
+            template = self.template(to_str(name), to_str(op), Details.of([details]), place)
+        templates[op, details] = template
+        return template
+
+    def _constant_template(self, name: bytes, details: bytes, place: Place) -> Template:
+        earlier = self._moulds.setdefault((len(details), place is Place.GENERIC_FUNCTION), [])
+        for mould, like in earlier:
+            if mould and (attributes := mould.cast(details)):
+                return Template(like.kind, attributes, *like[2:])
+        template = self.template(to_str(name), "Const", Details.of([details]), place)
+        if len(earlier) < _MOULDS_OF_A_LENGTH:
+            earlier.append((Mould.of(details, template.attributes), template))
         return template
 
     def declare_outputs(self, count: int) -> None:
@@ -322,37 +305,3 @@ def _other_attributes(details: Details) -> dict[str, Attribute]:
     if other:
         entries[extras.OTHER_FIELDS] = StringAttr(other)
     return entries
-
-
-def _split_usual(data: bytes) -> tuple[bytes, bytes, list[bytes], bytes] | None:
-    """The name, the op, the inputs and the rest, if they are in that order and short."""
-    try:
-        start = 2 + data[1]
-        position = start + 2 + data[start + 1]
-        if data[0] != _NAME_TAG or data[start] != _OP_TAG or data[1] | data[start + 1] >= 0x80:
-            return None
-        name, op, inputs, end = data[2:start], data[start + 2 : position], [], len(data)
-        while position < end and data[position] == _INPUT_TAG:
-            start, size = position + 2, data[position + 1]
-            if size >= 0x80:
-                return None
-            position = start + size
-            inputs.append(data[start:position])
-    except IndexError:
-        return None
-    return (name, op, inputs, data[position:]) if position <= end else None
-
-
-def _split_any(data: Buffer) -> tuple[bytes, bytes, list[bytes], list[Buffer]]:
-    name, op, inputs = b"", b"", []
-    rest: list[Buffer] = []
-    for number, wire_type, payload, encoded in scan(data):
-        if wire_type != DELIMITED or number > INPUT:
-            rest.append(encoded)
-        elif number == INPUT:
-            inputs.append(bytes(payload))
-        elif number == OP:
-            op = bytes(payload)
-        else:
-            name = bytes(payload)
-    return name, op, inputs, rest

@@ -43,6 +43,8 @@ def read_varint(data: Buffer, position: int) -> tuple[int, int]:
 def varint(value: int) -> bytes:
     if 0 <= value < 0x80:
         return _ONE_BYTE[value]
+    if 0 <= value < 0x4000:
+        return bytes((value & 0x7F | 0x80, value >> 7))
     value &= 2**64 - 1
     out = bytearray()
     while value >= 0x80:

@@ -86,7 +86,8 @@ class _Parser:
         """The fields from `position` on, and the position after their closing bracket."""
         if depth >= MAX_NESTING:
             self.fail(position - 1, f"messages nest deeper than the limit of {MAX_NESTING}")
-        text, fields, chunks, given = self.text, _fields(descriptor), [], set()
+        text, fields, given = self.text, _fields(descriptor), set()
+        chunks: list[bytes] = []
         while found := _FIELD.match(text, position):
             name, value, opener, closing = found.groups()
             if closing:

@@ -135,6 +135,8 @@ class Encoder:
     def _item(self, item: Attribute, complaint: str) -> tuple[int, list[Buffer]]:
         """The number of the field that holds `item`, and its payload."""
         match item:
+            case Tensor():
+                return TENSOR, self.tensor(item)
             case TypeAttr():
                 # TensorFlow allows no reference in an attribute, and passes copy them from values.
                 return TYPE, [varint(encode_dtype(decode_dtype(encode_dtype(item.value)).base))]
@@ -150,8 +152,6 @@ class Encoder:
                 return SHAPE, [encode_shape(item.spelled)]
             case ShapeAttr():
                 return SHAPE, [encode_shape(item.value)]
-            case Tensor():
-                return TENSOR, self.tensor(item)
             case TensorProtoAttr():
                 return TENSOR, [demangle(item)]
             case SymbolRefAttr():

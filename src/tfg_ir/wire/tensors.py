@@ -128,7 +128,8 @@ def _content(dtype: DType, count: int, content: memoryview) -> TensorData:
             raise UnsupportedError("a bool is neither 0 nor 1")
         return content
     # All the lengths come first, and then all the bytes.
-    sizes, position = [], 0
+    sizes: list[int] = []
+    position = 0
     while len(sizes) < count and position < len(content) and _has_varint(content, position):
         size, position = read_varint(content, position)
         sizes.append(size)
@@ -172,13 +173,23 @@ def with_values(tensor: Tensor, data: TensorData) -> list[Buffer]:
     """The `TensorProto` that lists these elements in the field for their dtype."""
     listing = _LISTINGS.get(decode_dtype(encode_dtype(tensor.dtype.base)).name, _FLOAT8)
     if isinstance(data, tuple):
-        return [b"".join([_describe(tensor), *(delimited(listing.number, item) for item in data)])]
+        return [
+            b"".join(
+                [
+                    _describe(tensor.dtype, tensor.shape),
+                    *(delimited(listing.number, item) for item in data),
+                ]
+            )
+        ]
     if listing.code:
         values: Iterable[int] = struct.unpack(
             f"<{len(data) // struct.calcsize('<' + listing.code)}{listing.code}", data
         )
         data = b"".join(map(varint, values))
-    return [_describe(tensor), *(enclose(listing.number, [data]) if data else ())]
+    return [
+        _describe(tensor.dtype, tensor.shape),
+        *(enclose(listing.number, [data]) if data else ()),
+    ]
 
 
 def with_content(tensor: Tensor) -> list[Buffer]:
@@ -186,9 +197,9 @@ def with_content(tensor: Tensor) -> list[Buffer]:
     data = tensor.expanded()
     if isinstance(data, tuple):
         data = b"".join([*(varint(len(item)) for item in data), *data])
-    return [_describe(tensor), *(enclose(CONTENT, [data]) if data else ())]
+    return [_describe(tensor.dtype, tensor.shape), *(enclose(CONTENT, [data]) if data else ())]
 
 
-def _describe(tensor: Tensor) -> bytes:
-    dtype = integer(DTYPE, encode_dtype(tensor.dtype.base))
-    return dtype + delimited(SHAPE, encode_shape(tensor.shape))
+@lru_cache(maxsize=4096)
+def _describe(dtype: DType, shape: tuple[int, ...]) -> bytes:
+    return integer(DTYPE, encode_dtype(dtype.base)) + delimited(SHAPE, encode_shape(shape))

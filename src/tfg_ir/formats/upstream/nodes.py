@@ -7,7 +7,8 @@ from itertools import zip_longest
 
 from tfg_ir.dialect.kinds import FULL_TYPE
 from tfg_ir.errors import LimitError
-from tfg_ir.formats.nodedef_import import ASSIGNED_DEVICE, Details, NodeReader, Place, Template
+from tfg_ir.formats.nodedef_fields import Details
+from tfg_ir.formats.nodedef_import import ASSIGNED_DEVICE, NodeReader, Place, Template
 from tfg_ir.formats.upstream.attributes import UpstreamDecoder
 from tfg_ir.formats.upstream.full_types import implied_full_type
 from tfg_ir.formats.upstream.status import StatusError
