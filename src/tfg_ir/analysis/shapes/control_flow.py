@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import TypeAlias
 
+from tfg_ir.dialect.queries import FAMILY
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.types import INT32
 from tfg_ir.ops.shapes import Fact
@@ -46,8 +47,8 @@ def through_control_flow(
     `loops` keeps each loop's invariant. Starting from it on the next visit is what keeps nested
     loops from taking exponential time.
     """
-    family = op.kind.name.removeprefix("Stateless").removeprefix("Stateful").removesuffix("Region")
-    if not (op.kind.is_standard or op.regions) or family not in ("If", "Case", "While", "For"):
+    family = FAMILY.get(op.kind.name) if op.kind.is_standard or op.regions else None
+    if family is None:
         return bodies[0](inputs)
     if family in ("If", "Case"):
         return reduce(_joined, [body(inputs[1:]) for body in bodies])

@@ -16,14 +16,12 @@ from tfg_ir.ir.types import DType, TensorType
 from tfg_ir.ir.values import Value
 from tfg_ir.ops.registry import op_kind
 from tfg_ir.ops.shapes import Fact, apply_rule, has_rule
+from tfg_ir.ops.shapes.array import placeholder_of_version
 from tfg_ir.ops.shapes.sizes import NoAnswerError, declared, same_shape
 
 CONST = op_kind("Const")
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
 REF_VARIABLES = ("Variable", "VariableV2", "TemporaryVariable")
-
-# Before this version, a Placeholder's empty shape meant an unknown one.
-_SCALAR_PLACEHOLDERS = 22
 
 
 def dtype_of(value: Value) -> DType | None:
@@ -50,8 +48,8 @@ def node_facts(op: Operation, inputs: Sequence[Fact], producer: int) -> list[Fac
             return unknown(op.outputs)
         return [retyped(Fact.of_tensor(tensor), op.outputs[0])]
     facts = apply_rule(op.kind, inputs, op.attributes, [dtype_of(v) for v in op.outputs])
-    if op.kind.name == "Placeholder" and producer < _SCALAR_PLACEHOLDERS:
-        return [Fact(fact.dtype, fact.shape or None) for fact in facts]
+    if op.kind.name == "Placeholder":
+        return [placeholder_of_version(fact, producer) for fact in facts]
     if inputs and all(fact.is_constant for fact in inputs):
         return _evaluated(op, inputs, facts)
     return facts

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import reduce
 from itertools import chain, repeat
 
@@ -11,6 +10,7 @@ from tfg_ir.ops.shapes.facts import MAX_ELEMENTS, Fact
 from tfg_ir.ops.shapes.rules import Output, Outputs, fixed, like_input, shape
 from tfg_ir.ops.shapes.sizes import (
     UNKNOWN,
+    Declared,
     Dims,
     Shape,
     Size,
@@ -33,12 +33,13 @@ like_input(
     "CheckNumerics CheckNumericsV2 DeepCopy DebugIdentity DebugIdentityV2 GuaranteeConst Print",
     "Reverse ReverseV2 ReverseSequence Roll InvertPermutation InplaceAdd InplaceSub InplaceUpdate",
 )
+fixed((), "LoopCond")
 fixed([(UNKNOWN,), (UNKNOWN,)], "ListDiff BroadcastGradientArgs")
 
 
 @shape(
     "Identity RefIdentity Snapshot StopGradient PreventGradient Switch RefSwitch _SwitchN",
-    "Enter RefEnter Exit RefExit NextIteration RefNextIteration LoopCond",
+    "Enter RefEnter Exit RefExit NextIteration RefNextIteration",
 )
 def identity(x: Fact, *_: Fact) -> Fact:
     return x
@@ -55,12 +56,17 @@ def merge(xs: list[Fact]) -> Outputs:
 
 
 @shape("Placeholder PlaceholderV2 PlaceholderWithDefault ImmutableConst _ParallelConcatStart")
-def placeholder(*_: Fact, shape: Sequence[int | None] | None) -> Shape:
+def placeholder(*_: Fact, shape: Declared) -> Shape:
     return declared(shape)
 
 
+def placeholder_of_version(fact: Fact, producer: int) -> Fact:
+    """Before version 22, a Placeholder's empty shape meant an unknown one."""
+    return Fact(fact.dtype) if producer < 22 and fact.shape == () else fact
+
+
 @shape("EnsureShape")
-def ensure_shape(x: Fact, *, shape: Sequence[int | None] | None) -> Fact:
+def ensure_shape(x: Fact, *, shape: Declared) -> Fact:
     return Fact(x.dtype, same_shape(x.shape, declared(shape)), x.elements, x.held)
 
 

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 
 from tfg_ir.ir.types import DType
 from tfg_ir.ops.registry import standard_op_names
 from tfg_ir.ops.shapes.facts import Fact
 from tfg_ir.ops.shapes.rules import Outputs, fixed, like_input, shape
-from tfg_ir.ops.shapes.sizes import UNKNOWN, Dims, Shape, declared
-
-Declared = Sequence[int | None] | None
+from tfg_ir.ops.shapes.sizes import UNKNOWN, Declared, Dims, Shape, declared
 
 fixed(
     (),

@@ -135,6 +135,8 @@ def banded_matrix(x: Fact, k: Fact, num_rows: Fact, num_cols: Fact, padding: Fac
     batch = x.dims[: -1 if low == high else -2]
     least = x.dims[-1] - min(high, 0), x.dims[-1] + max(low, 0)
     given = num_rows.item, num_cols.item
+    if UNKNOWN in given:
+        return (*batch, *(UNKNOWN if n == -1 else n for n in given))
     if given == (-1, -1):
         return (*batch, maximum(*least), maximum(*least))
     return (*batch, *(fallback if n == -1 else n for n, fallback in zip(given, least)))

@@ -6,12 +6,18 @@ write may put in anything that fits.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from tfg_ir.ir.types import INT64, RESOURCE, VARIANT, DType
 from tfg_ir.ops.shapes.facts import Fact
 from tfg_ir.ops.shapes.rules import Output, Outputs, fixed, shape
-from tfg_ir.ops.shapes.sizes import UNKNOWN, Shape, Size, declared, either_shape, same_shape
+from tfg_ir.ops.shapes.sizes import (
+    UNKNOWN,
+    Declared,
+    Shape,
+    Size,
+    declared,
+    either_shape,
+    same_shape,
+)
 
 fixed((), "TensorListLength TensorArraySizeV3")
 fixed((), "TensorArrayWriteV3 TensorArrayScatterV3 TensorArraySplitV3")
@@ -23,12 +29,12 @@ def content(handle: Fact) -> Shape:
     return handle.held[0].shape if len(handle.held) == 1 else None
 
 
-def _element_shape(spec: Fact) -> Shape:
+def spelled_shape(spec: Fact) -> Shape:
     """A scalar -1 stands for an unknown rank."""
     return declared(spec.items) if spec.rank == 1 and isinstance(spec.size, int) else None
 
 
-def _list_of(dtype: DType, element: Shape) -> Fact:
+def list_of(dtype: DType, element: Shape) -> Fact:
     return Fact(VARIANT, (), held=(Fact(dtype, element),))
 
 
@@ -38,24 +44,24 @@ def _rows(count: Size, element: Shape) -> Shape:
 
 @shape("EmptyTensorList TensorListReserve")
 def new_list(element_shape: Fact, count: Fact, *, element_dtype: DType) -> Fact:
-    return _list_of(element_dtype, _element_shape(element_shape))
+    return list_of(element_dtype, spelled_shape(element_shape))
 
 
 @shape("TensorListFromTensor")
 def from_tensor(x: Fact, element_shape: Fact, *, element_dtype: DType) -> Fact:
-    return _list_of(element_dtype, _element_shape(element_shape))
+    return list_of(element_dtype, spelled_shape(element_shape))
 
 
 @shape("TensorListScatter TensorListScatterV2")
 def scatter(x: Fact, indices: Fact, element_shape: Fact, *_: Fact, element_dtype: DType) -> Fact:
     # Scattering does not check the rows against the element shape.
     rows = x.shape and x.shape[1:]
-    return _list_of(element_dtype, either_shape(_element_shape(element_shape), rows))
+    return list_of(element_dtype, either_shape(spelled_shape(element_shape), rows))
 
 
 @shape("TensorListScatterIntoExistingList")
 def scatter_into(handle: Fact, x: Fact, indices: Fact, *, element_dtype: DType) -> Fact:
-    return _list_of(element_dtype, either_shape(content(handle), x.shape and x.shape[1:]))
+    return list_of(element_dtype, either_shape(content(handle), x.shape and x.shape[1:]))
 
 
 @shape("TensorListSplit TensorListConcatLists")
@@ -80,13 +86,13 @@ def pop_back(handle: Fact, element_shape: Fact) -> Outputs:
 
 @shape("TensorListStack")
 def stack(handle: Fact, element_shape: Fact, *, num_elements: int) -> Shape:
-    element = same_shape(content(handle), _element_shape(element_shape))
+    element = same_shape(content(handle), spelled_shape(element_shape))
     return _rows(UNKNOWN if num_elements == -1 else num_elements, element)
 
 
 @shape("TensorListGather")
 def gather(handle: Fact, indices: Fact, element_shape: Fact) -> Shape:
-    return _rows(indices.size, same_shape(content(handle), _element_shape(element_shape)))
+    return _rows(indices.size, same_shape(content(handle), spelled_shape(element_shape)))
 
 
 @shape("TensorListConcat TensorListConcatV2 TensorArrayConcatV3")
@@ -105,12 +111,10 @@ def element_shape(handle: Fact) -> Output:
 
 
 @shape("TensorArrayV3")
-def new_array(size: Fact, *, dtype: DType, element_shape: Sequence[int | None] | None) -> Outputs:
+def new_array(size: Fact, *, dtype: DType, element_shape: Declared) -> Outputs:
     return [Fact(RESOURCE, (2,), held=(Fact(dtype, declared(element_shape)),)), ()]
 
 
 @shape("TensorArrayGatherV3")
-def gather_array(
-    handle: Fact, indices: Fact, flow: Fact, *, element_shape: Sequence[int | None] | None
-) -> Shape:
+def gather_array(handle: Fact, indices: Fact, flow: Fact, *, element_shape: Declared) -> Shape:
     return _rows(indices.size, same_shape(content(handle), declared(element_shape)))

@@ -24,7 +24,7 @@ RULES: dict[str, Rule] = {}
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, Error)
 
 
-def shape(*names: str) -> Callable[[_R], _R]:
+def shape(*names: str, table: dict[str, Rule] = RULES) -> Callable[[_R], _R]:
     """Declare the rule of these ops; each string may hold several names.
 
     It takes a `Fact` for each input (a list for a list) and attributes as keywords. It returns a
@@ -33,7 +33,7 @@ def shape(*names: str) -> Callable[[_R], _R]:
 
     def register(rule: _R) -> _R:
         for name in " ".join(names).split():
-            if RULES.setdefault(name, rule) is not rule:
+            if table.setdefault(name, rule) is not rule:
                 raise ValueError(f"{name} has two shape rules")
         return rule
 
@@ -55,11 +55,15 @@ def has_rule(kind: OpKind) -> bool:
 
 
 def apply_rule(
-    kind: OpKind, inputs: Sequence[Fact], attributes: DictAttr, dtypes: Sequence[DType | None]
+    kind: OpKind,
+    inputs: Sequence[Fact],
+    attributes: DictAttr,
+    dtypes: Sequence[DType | None],
+    table: dict[str, Rule] = RULES,
 ) -> list[Fact]:
     """The facts about the outputs of a node, which have these dtypes."""
-    if kind.definition is not None and has_rule(kind):
-        rule = RULES[kind.name]
+    if kind.definition is not None and kind.is_standard and kind.name in table:
+        rule = table[kind.name]
         try:
             grouped = _grouped(kind.definition, inputs, attributes)
             found = rule(*grouped, **_keywords(rule, kind.definition, attributes))
@@ -83,10 +87,14 @@ def _grouped(
     return groups
 
 
-def _keywords(rule: Rule, definition: OpDef, attributes: DictAttr) -> dict[str, Any]:
+def keyword_names(rule: Rule) -> tuple[str, ...]:
     code = rule.__code__
+    return code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
+
+
+def _keywords(rule: Rule, definition: OpDef, attributes: DictAttr) -> dict[str, Any]:
     keywords = {}
-    for name in code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]:
+    for name in keyword_names(rule):
         if (
             name in definition.attrs
             and (found := definition.attribute(attributes, name)) is not None

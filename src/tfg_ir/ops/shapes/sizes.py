@@ -82,6 +82,8 @@ Size: TypeAlias = int | Unknown
 Dims: TypeAlias = tuple[Size, ...]
 Shape: TypeAlias = Dims | None
 """`None` is an unknown rank."""
+Declared: TypeAlias = Sequence[int | None] | None
+"""The plain value of a shape attribute."""
 
 
 def require(condition: object) -> None:

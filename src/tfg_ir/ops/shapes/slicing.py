@@ -108,7 +108,7 @@ def split(axis: Fact, x: Fact, *, num_split: int) -> Output | Outputs:
         return unknown_dims(x.rank)
     size = x.dims[axis.integer]
     same(size % num_split, 0)
-    if x.elements is None:
+    if not x.elements:
         return replaced(x.dims, axis.integer, size // num_split)
     return _parts(x, axis.integer, (size // num_split,) * min(num_split, len(x.elements)))
 

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from tfg_ir.ir.types import RESOURCE, DType
 from tfg_ir.ops.registry import standard_op_names
 from tfg_ir.ops.shapes.array import shape_of
 from tfg_ir.ops.shapes.facts import Fact
 from tfg_ir.ops.shapes.lists import content
 from tfg_ir.ops.shapes.rules import Output, Outputs, fixed, like_input, shape
-from tfg_ir.ops.shapes.sizes import UNKNOWN, Shape, Size, declared
+from tfg_ir.ops.shapes.sizes import UNKNOWN, Declared, Shape, Size, declared
 from tfg_ir.ops.shapes.slicing import gather_nd, gathered
-
-Declared = Sequence[int | None] | None
 
 # These return the variable itself, whatever was assigned to it.
 like_input(
