@@ -17,8 +17,19 @@ from tfg_ir.model.optimizing import optimize
 SHAPES = [(), (1,), (3,), (1, 3), (2, 1), (2, 3), (2, 3), (1, 2, 3)]
 NUMBERS = [0.0, -0.0, 1.0, 1.0, -1.0, 2.0, 0.5, 6.0, 0.2, 1e-9]
 AWKWARD = [0.0, -0.0, np.inf, -np.inf, np.nan, 1.0, -2.5, 7.0]
+
+
+# What TensorFlow's Relu makes of -0.0 depends on the element's place in a vector register.
+def relu(x):
+    return tf.nn.relu(x + 0.0)
+
+
+def relu6(x):
+    return tf.nn.relu6(x + 0.0)
+
+
 UNARY = [
-    *(tf.negative, tf.abs, tf.nn.relu, tf.nn.relu6, tf.square, tf.floor, tf.round, tf.sign),
+    *(tf.negative, tf.abs, relu, relu6, tf.square, tf.floor, tf.round, tf.sign),
     *(tf.identity, tf.identity, tf.stop_gradient, tf.zeros_like, tf.ones_like),
 ]
 BINARY = [tf.add, tf.add, tf.subtract, tf.multiply, tf.multiply, tf.realdiv]
@@ -106,8 +117,8 @@ class Generator:
             [
                 lambda: tf.maximum(alpha * x, x),
                 lambda: tf.where(x > 0, x, x * alpha),
-                lambda: tf.nn.relu(x) - alpha * tf.nn.relu(-x),
-                lambda: tf.minimum(tf.nn.relu(x), 6.0),
+                lambda: tf.nn.relu(y := x + 0.5) - alpha * tf.nn.relu(-y) + 0.0,
+                lambda: tf.minimum(relu(x), 6.0),
             ]
         )()
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from tfg_ir.analysis.effects import MERGE_OPS, Effects, is_simple_kind
 from tfg_ir.dialect.graphs import Function, Graph, Module
+from tfg_ir.dialect.symbols import referenced_functions
 from tfg_ir.errors import EvaluationError, LimitError
 from tfg_ir.ir.attributes import ArrayAttr, Attribute, DictAttr, FuncAttr, IntAttr, TypeAttr
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.values import Value
 from tfg_ir.passes.context import PassContext
+from tfg_ir.passes.lowering import Lowering
 from tfg_ir.rewrite.surgery import Surgery, forward
 
 _CONDITION_DEPTH = 24
@@ -35,13 +37,14 @@ def _resolve_in(graph: Graph, context: PassContext, effects: Effects) -> bool:
         return False
     surgery = Surgery(graph, context.boundary, effects)
     conditions = _Conditions(surgery)
+    lowering = Lowering(effects)
     taken: dict[Operation, int] = {}
     count = 0
     for op in ops:
         if op in surgery.fed or op.block is None:
             continue
         if op.kind.name in _FUNCTIONAL:
-            count += _call_the_branch(op, conditions.value(op.inputs[0]), surgery)
+            count += _call_the_branch(op, conditions.value(op.inputs[0]), surgery, lowering)
         elif (known := conditions.value(op.inputs[-1])) is not None and known.shape == ():
             taken[op] = int(bool(known))
     count += _resolve_switches(taken, surgery)
@@ -92,11 +95,17 @@ class _Conditions:
         return result if result.size <= _CONDITION_ELEMENTS else None
 
 
-def _call_the_branch(op: Operation, condition: Array | None, surgery: Surgery) -> bool:
+def _call_the_branch(
+    op: Operation, condition: Array | None, surgery: Surgery, lowering: Lowering
+) -> bool:
     branch = None if condition is None else _chosen_branch(op, condition)
     inputs = op.inputs[1:]
     before, after = ([v.dtype.base for v in side if v.dtype] for side in (inputs, op.outputs))
     if not isinstance(branch, FuncAttr) or len(before + after) < len(inputs) + len(op.outputs):
+        return False
+    module = surgery.graph.module
+    functions = referenced_functions([op], module) if module else []
+    if lowering.matters(op, functions, [f for f in functions if f.name == branch.name]):
         return False
     types = {"Tin": ArrayAttr(map(TypeAttr, before)), "Tout": ArrayAttr(map(TypeAttr, after))}
     kind = "PartitionedCall" if op.kind.name.startswith("Stateless") else "StatefulPartitionedCall"

@@ -16,6 +16,7 @@ from tfg_ir.ir.types import BOOL, INT32
 from tfg_ir.ir.values import Argument, Value
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.forwarding import set_control_results
+from tfg_ir.passes.lowering import Lowering
 from tfg_ir.passes.pruning import prune_nodes
 from tfg_ir.rewrite.surgery import Surgery
 
@@ -45,6 +46,7 @@ def narrow_signatures(module: Module, context: PassContext) -> bool:
         if count == 1 and function.name not in fixed
         if not any(key in function.attributes for key in _FIXED_SIGNATURE)
     }
+    lowering = Lowering(effects)
     count = 0
     for graph in module.graphs:
         callers = [op for op in graph.regions[0].walk() if op.kind.name in _CALLERS]
@@ -55,7 +57,8 @@ def narrow_signatures(module: Module, context: PassContext) -> bool:
             names = symbols_in(op.attributes)
             callees = [owned[name] for name in dict.fromkeys(names) if name in owned]
             is_owner = callees and len(callees) == len(names) and graph not in callees
-            if is_owner and op.block and op not in surgery.fed:
+            is_movable = op.block is not None and op not in surgery.fed
+            if is_owner and is_movable and not lowering.matters(op, callees, callees):
                 count += _Site(op, callees, surgery, context).narrow()
     context.statistics["narrow-signature"] += count
     return count > 0
@@ -170,7 +173,8 @@ class _Site:
             # Once TensorFlow inlines the function, only what a result waits for is run.
             inner = Surgery(function, None, self.surgery.effects)
             waits = inner.dependencies.anchors(end.inputs[index] for index in dropped)
-            set_control_results(end, list(dict.fromkeys([*end.controls, *waits])))
+            tokens = [inner.token(wait, function.builder()) for wait in waits]
+            set_control_results(end, list(dict.fromkeys([*end.controls, *tokens])))
             end.set_inputs([end.inputs[index] for index in kept])
             function.update_signature(results=[attributes[index] for index in kept])
         for function in self.callees:

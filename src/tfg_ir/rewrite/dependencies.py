@@ -85,9 +85,12 @@ class Dependencies:
         return free[root]
 
     def wait_for(self, value: Value) -> Value:
-        """A Switch's token is alive on both sides; a fed node's would run what the feed cuts."""
+        """A token won't do for a Switch, where it is alive on both sides; for a call, where it
+        may come before the outputs; or for a fed node, where it would run what the feed cuts."""
         op = value.op
         if op is None or op.control is None or op.kind.name in SWITCH_OPS:
+            return value
+        if takes_functions(op.kind) and value.dtype is not None:
             return value
         return value if op in self._fed and op.kind.name not in PLACEHOLDER_OPS else op.control
 
@@ -110,7 +113,8 @@ class Dependencies:
 
     def is_transparent(self, op: Operation) -> bool:
         """Whether waits on its operands can, and should, stand in for a wait on it."""
-        return op not in self._fed and self.is_inert(op) and not self.is_pivot(op)
+        is_plain = op not in self._fed and is_strict(op.kind)
+        return is_plain and self.is_inert(op) and not self.is_pivot(op)
 
     def is_pivot(self, op: Operation) -> bool:
         """Whether it is an Identity that gives a token to a value that has none."""
@@ -163,12 +167,12 @@ class Dependencies:
     def _meaning(self, wait: Value) -> Hashable:
         """A wait that says only which side of a predicate is taken is met by any Switch on it."""
         value, op = wait, wait.op
-        if op is not None and op.kind.name == "Identity" and op.inputs and not op.controls:
+        if op is not None and op.kind.name == "Identity" and len(op.operands) == 1:
             value = op.inputs[0] if wait.is_control else wait
         switch = value.op
-        if switch is None or switch.kind.name != "Switch" or value.is_control:
+        if switch is None or value.is_control or self.wait_for(value) is not value:
             return wait
-        if switch.controls or len(switch.inputs) != 2 or switch in self._fed:
-            return wait
+        if switch.kind.name != "Switch" or switch.controls or switch in self._fed:
+            return value
         data, predicate = switch.inputs
-        return (predicate, value.index) if data is predicate or self.is_free(data) else wait
+        return (predicate, value.index) if data is predicate or self.is_free(data) else value
