@@ -9,7 +9,7 @@ from tfg_ir.formats import extras
 from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation, erase_all
-from tfg_ir.ir.traversal import topological_order
+from tfg_ir.ir.traversal import bulk_allocation, topological_order
 from tfg_ir.ir.values import Value
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.hazards import Hazards
@@ -25,7 +25,8 @@ def merge_equal_nodes(root: Operation, context: PassContext, *, by_name: bool) -
     else:
         hazards = Hazards(root, context)
         blocks = [region.block for op in root.walk() for region in op.regions]
-        merged = sum(_merge_within(block, hazards, by_name) for block in blocks)
+        with bulk_allocation():
+            merged = sum(_merge_within(block, hazards, by_name) for block in blocks)
     if merged:
         context.statistics["merged nodes"] += merged
     return merged > 0
@@ -44,13 +45,17 @@ def _merge_within(block: Block, hazards: Hazards, by_name: bool) -> int:
     """A node in a region is never replaced by one outside, which may fail where it would not."""
     known: dict[Hashable, Operation] = {}
     waiting: dict[Operation, None] = {}
-    merged = 0
+    merged, last = 0, block.terminator
     for op in topological_order(block):
-        if op.regions or op.kind.has(Trait.TERMINATOR) or not hazards.is_plain_value(op):
+        if op.regions or op is last:
             continue
         key = description(op, by_name), tuple(op.inputs), frozenset(op.controls)
         first = known.setdefault(key, op)
-        if first is not op and not hazards.is_named(op):
+        if first is op or not hazards.is_plain_value(op):
+            continue
+        if not hazards.is_plain_value(first):
+            known[key] = op
+        elif not hazards.is_named(op):
             if op.control is not None:
                 waiting.update(dict.fromkeys(op.control.users))
             for old, new in zip(op.results, first.results):

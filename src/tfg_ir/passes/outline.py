@@ -53,7 +53,8 @@ def regions_to_functions(module: Module, context: PassContext) -> bool:
             replaced.update((origin.name, None) for origin in origins)
         _declare_types(op)
     if replaced and context.boundary is not None:
-        _drop_unreferenced(module, [n for n in replaced if n not in context.boundary.functions])
+        outside = context.boundary.functions | {name for name, _ in context.boundary.function_nodes}
+        _drop_unreferenced(module, [name for name in replaced if name not in outside])
     return bool(ops)
 
 

@@ -29,7 +29,8 @@ def control_flow_sink(graph: Graph, context: PassContext) -> bool:
     Under `tfg optimize` it works in the main graph too, and moves only pure nodes, never into a
     loop. A node stays if the model or a colocation names it; if it is a placeholder, a check or
     TensorFlow 1 control flow; if its device is not the branch's, or it has private attributes that
-    may concern its place; or if an input is a reference variable or has no known dtype.
+    may concern its place; or if it has a control input, or one that is a reference variable or has
+    no known dtype.
     """
     if context.is_upstream and not isinstance(graph, Function):
         return False
@@ -58,6 +59,7 @@ def _fits(op: Operation, target: Operation) -> bool:
     return (
         op.block is target.block
         and op.kind.is_standard
+        and not op.controls  # the whole conditional would have to wait for them
         and not op.is_a(*_CHECKS)
         and (op.device, op.assigned_device) == (target.device, target.assigned_device)
         and all(key in _HARMLESS_ATTRIBUTES for key in op.attributes if key.startswith("_"))

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from tfg_ir.analysis.effects import is_handle
 from tfg_ir.dialect.builder import Builder
 from tfg_ir.dialect.graphs import Module
 from tfg_ir.dialect.kinds import CONDITION
@@ -19,7 +20,7 @@ def eliminate_passthrough_iter_args(module: Module, context: PassContext) -> boo
     Under `tfg optimize` those that read such a variable after the loop still wait for the loop,
     and attributes that go by position follow the variables. A loop that the model names keeps
     all its variables. Others keep at least one, the two that TensorFlow's gradient code expects
-    first, and any that is the only reason for a node to run.
+    first, resources that are used after the loop, and any that is the only reason for a node to run.
     """
     changed = False
     for op in flow.region_ops_inside_out(module):
@@ -52,6 +53,9 @@ def _safe_to_drop(loop: Operation, indices: list[int]) -> list[int]:
         )
         # Each terminator accounts for one use.
         is_read = any(argument.use_count > 1 for argument in arguments)
+        # Whether a resource that leaves a loop waits for it depends on how TensorFlow runs it.
+        if is_handle(initial) and loop.outputs[index].use_list:
+            return False
         return is_forwarded and can_be_passed(initial) and (is_read or is_always_there(initial))
 
     # Python's loops begin with a counter and its bound.
@@ -89,7 +93,7 @@ def _drop_variables(loop: Operation, indices: list[int], context: PassContext) -
 
 
 def _after(loop: Operation, value: Value) -> Value:
-    """The value, once the loop has ended: a resource must not be read before its updates."""
+    """The value, once the loop has run."""
     name = f"{flow.original_name(loop) or 'loop'}/unchanged"
     copy: Value = Builder.after(loop).Identity(value, name=name, device=loop.device, after=[loop])
     copy.type = value.type

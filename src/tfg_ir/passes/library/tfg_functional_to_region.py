@@ -23,7 +23,7 @@ from tfg_ir.passes.trivially_dead import erase_if_dead, is_registered
 MAX_REGION_DEPTH = 32
 """Control flow that would nest deeper than this keeps its functions."""
 
-MAX_COPIED_NODES = 250_000
+MAX_COPIED_NODES = 100_000
 """Nodes that the pass may copy, beyond four times what the module had."""
 
 _PRESERVED = (
@@ -37,8 +37,8 @@ def functional_to_region(module: Module, context: PassContext) -> bool:
     """Copy the functions of If, Case, While and For into regions.
 
     Branches then read the values around them directly. An op stays as it is if one of its
-    functions is missing, generic or recursive, has a gradient or is marked for compilation; and
-    once regions nest 32 deep, or the pass has copied 250,000 nodes more than four times the module.
+    functions is missing or generic, leads to recursion, has a gradient or is marked for compilation;
+    and once regions nest 32 deep, or the pass has copied four times the module plus 100,000 nodes.
 
     Under `tfg optimize` an input that no branch reads is still waited for, loop variables keep
     the shapes that their functions declare, and unused stateless control flow is not deleted.
