@@ -42,7 +42,7 @@ def test_recursive_functions_are_left_alone(boundary):
 def test_a_deep_chain_nests_only_so_far(boundary):
     module, context = chain(40, width=1), PassContext(boundary)
     run_passes(module, "tfg-functional-to-region", context)
-    assert 16 < depth(module) <= tfg_functional_to_region.MAX_REGION_DEPTH
+    assert 8 < depth(module) <= tfg_functional_to_region.MAX_REGION_DEPTH
     assert context.notes
     run_passes(module, "tfg-region-to-functional", context)
     assert depth(module) == 0

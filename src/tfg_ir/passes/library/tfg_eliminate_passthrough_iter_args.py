@@ -20,7 +20,8 @@ def eliminate_passthrough_iter_args(module: Module, context: PassContext) -> boo
     Under `tfg optimize` those that read such a variable after the loop still wait for the loop,
     and attributes that go by position follow the variables. A loop that the model names keeps
     all its variables. Others keep at least one, the two that TensorFlow's gradient code expects
-    first, resources that are used after the loop, and any that is the only reason for a node to run.
+    first, resources that are used after the loop, and any that is the only reason for a node to
+    run.
     """
     changed = False
     for op in flow.region_ops_inside_out(module):

@@ -24,7 +24,10 @@ MAX_REGION_DEPTH = 32
 """Control flow that would nest deeper than this keeps its functions."""
 
 MAX_COPIED_NODES = 100_000
-"""Nodes that the pass may copy, beyond four times what the module had."""
+"""Nodes that the pass may copy, beyond ten times what the module had.
+
+A node counts once for each region around it, since every later walk pays for its depth.
+"""
 
 _PRESERVED = (
     *("description", "is_stateful"),
@@ -38,7 +41,8 @@ def functional_to_region(module: Module, context: PassContext) -> bool:
 
     Branches then read the values around them directly. An op stays as it is if one of its
     functions is missing or generic, leads to recursion, has a gradient or is marked for compilation;
-    and once regions nest 32 deep, or the pass has copied four times the module plus 100,000 nodes.
+    and once regions nest 32 deep, or the copies come to ten times the module plus 100,000 nodes,
+    counting each once for every region around it.
 
     Under `tfg optimize` an input that no branch reads is still waited for, loop variables keep
     the shapes that their functions declare, and unused stateless control flow is not deleted.
@@ -60,7 +64,7 @@ class _Converter:
     def __init__(self, module: Module, context: PassContext) -> None:
         self._module = module
         self._context = context
-        self._budget = MAX_COPIED_NODES + 4 * sum(1 for _ in module.walk())
+        self._budget = MAX_COPIED_NODES + 10 * sum(1 for _ in module.walk())
         self._recursive = _recursive_functions(module)
         self._extents: dict[Operation, tuple[int, int]] = {}
         self._refused: set[Operation] = set()
@@ -95,10 +99,12 @@ class _Converter:
             return []
         sizes, depths = zip(*map(self._extent, functions))
         depth = sum(outer.kind in flow.REGION_FORMS for outer in op.ancestors())
-        if depth + max(depths) >= MAX_REGION_DEPTH or sum(sizes) > self._budget:
+        deepest = depth + max(depths) + 1
+        cost = sum(sizes) * deepest
+        if deepest > MAX_REGION_DEPTH or cost > self._budget:
             self._context.note("some control flow is too deep or too large to become regions")
             return []
-        self._budget -= sum(sizes)
+        self._budget -= cost
         return functions
 
     def _extent(self, op: Operation) -> tuple[int, int]:
