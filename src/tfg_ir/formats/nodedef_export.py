@@ -58,7 +58,7 @@ class NodeWriter:
                 details = known_details.get(key)
                 if details is None:
                     details = known_details[key] = self._details_of(op)
-                inputs = [*map(label_of, op.inputs), *map(label_of, op.controls)]
+                inputs = [*map(label_of, op.operands if op.controls else op.inputs)]
                 if op.origin is not None or extras.INPUTS in op.attributes.entries:
                     inputs = _as_written(op, inputs)
             except Error as error:
