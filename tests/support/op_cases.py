@@ -4,13 +4,14 @@ import zlib
 from collections.abc import Iterator
 
 import numpy as np
-
 from support.op_case import Case, Draw, case, run_in_tensorflow
 from support.op_generators import GENERATORS
 
 __all__ = ["Case", "case", "cases", "run_in_tensorflow"]
 
-_ABORT_ON_BAD_INPUT = {"SparseTensorDenseMatMul"}
+_ABORT_ON_BAD_INPUT = {"SparseTensorDenseMatMul", "Dequantize"} | {
+    op for op in GENERATORS if "RFFT" in op
+}
 """TensorFlow ends the process instead of raising an error."""
 
 

@@ -1,8 +1,8 @@
 """How to draw a plausible call of each op."""
 
 import numpy as np
-
 from support.op_case import ANY, COMPLEX, FLOATS, INTEGERS, NUMBERS, REALS, case
+
 from tfg_ir.ops.registry import op_kind
 
 GENERATORS = {}
@@ -487,6 +487,8 @@ def dequantize(d, op):
     x = d.tensor(1, 3, dtype, special=True)
     axis = -1 if mode == "MIN_FIRST" else d.int(-1, x.ndim - 1)
     low, high = np.abs(d.array([2] if axis < 0 else [2, x.shape[axis]]))
+    if d.flag(0.1):
+        low, high = low * 0, np.full_like(high, np.finfo("float32").tiny)  # the step is denormal
     return case(op, x, -low, high, T=dtype, mode=mode, axis=axis, narrow_range=d.flag())
 
 

@@ -83,7 +83,7 @@ def _normal(source: Philox, count: int, dtype: DType) -> Array:
 
 
 def _truncated_normal(source: Philox, count: int, dtype: DType) -> Array:
-    """Each group of results takes the first draws within two deviations from a stream of its own."""
+    """Each group of results has its own stream, and takes its first draws within 2 of zero."""
     group = 4 // _words_each(dtype)
     streams = np.arange(-(-count // group)) * (_BLOCKS_PER_OUTPUT * group // 4)
     reserve([len(streams), 24], np.float64)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from tfg_ir.analysis.evaluation.state import Node, Resource, stateful
-from tfg_ir.errors import EvaluationError
+from tfg_ir.errors import Error, EvaluationError
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import DType, Shape
 from tfg_ir.ops.kernels.array import shape_of
@@ -37,11 +36,12 @@ class Variable(Resource):
 
     def dereferenced(self) -> Array:
         if self._value is None:
-            # A mapping that knows why it has no value raises an error of its own.
-            with suppress(KeyError) if isinstance(self._initial, dict) else suppress():
+            try:
                 self._value = self._initial[self.op].numpy()
-        if self._value is None:
-            raise EvaluationError(f"the variable {self.op.name!r} has no value")
+            except KeyError as error:
+                if isinstance(error, Error):
+                    raise  # it says why
+                raise EvaluationError(f"the variable {self.op.name!r} has no value") from None
         return self._value
 
     def assign(self, value: Array) -> Variable:

@@ -187,7 +187,7 @@ def invert_permutation(x: Array) -> Array:
 
 @kernel("ReverseV2", mode=Mode.VIEW)
 def reverse(x: Array, axis: Array) -> Array:
-    if not x.ndim or not x.size:
+    if not x.ndim:
         return x
     axes = [valid_axis(number, x.ndim) for number in vector(axis, "the axes")]
     require(len(set(axes)) == len(axes), "an axis is repeated")

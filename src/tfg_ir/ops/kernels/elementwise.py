@@ -71,7 +71,7 @@ elementwise(
     Floor=np.floor, Ceil=np.ceil, Rint=np.rint, ComplexAbs=np.abs, Angle=lambda x: np.angle(x)
 )
 elementwise(IsNan=np.isnan, IsInf=np.isinf, IsFinite=np.isfinite)
-transcendental(Erf=_each(math.erf), Erfc=_each(math.erfc), Lgamma=_each(_log_gamma))
+transcendental(Erfc=_each(math.erfc), Lgamma=_each(_log_gamma))
 elementwise(Square=lambda x: x * x, Rsqrt=lambda x: 1 / np.sqrt(x), Sigmoid=sigmoid)
 elementwise(Inv=lambda x: 1 / x, Reciprocal=lambda x: 1 / x)
 elementwise(Softplus=lambda x: np.logaddexp(x, x.dtype.type(0)))
@@ -102,6 +102,12 @@ def add_n(inputs: list[Array]) -> Any:
     require(inputs[0].dtype.kind != "O", "adding variants is not supported")
     same_shape(*inputs)
     return expand(sum(map(compact, inputs[1:]), compact(inputs[0])), inputs[0].shape)
+
+
+@kernel("Erf", mode=_LIBRARY)
+def error_function(x: Array) -> Array:
+    require(x.dtype != np.float64 or not np.isinf(x).any(), "TensorFlow's result here is NaN")
+    return _each(math.erf)(x)
 
 
 @kernel("Relu", mode=Mode.ELEMENTWISE)

@@ -131,7 +131,6 @@ def parse_examples(
     dense = [_dense(examples, *feature) for feature in zip(keys[1], defaults, dense_shapes)]
     ragged = [_ragged(examples, *feature) for feature in zip(keys[2], ragged_value_types)]
     if not serialized.ndim:
-        require(not ragged, "ragged features of a single example are not supported")
         sparse = [(indices[:, 1:], values, shape[1:]) for indices, values, shape in sparse]
         dense = [batch[0, ...] for batch in dense]
     return (

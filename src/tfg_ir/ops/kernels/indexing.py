@@ -76,9 +76,7 @@ def scattered(target: Array, indices: Array, updates: Array, combine: Any = None
     """A copy of `target` with slices replaced by `updates`, or combined with them by a ufunc."""
     min_rank(target, 1)
     min_rank(updates, 1, "the updates")
-    if min_rank(indices, 1, "the indices").ndim == 1:
-        indices = indices[:, None]
-    depth = indices.shape[-1]
+    depth = min_rank(indices, 2, "the indices").shape[-1]
     wanted = indices.shape[:-1] + target.shape[depth:]
     require(updates.shape == wanted, f"the updates must have shape {list(wanted)}")
     is_consistent = depth and bool(indices.size) == bool(updates.size)

@@ -9,7 +9,7 @@ import numpy as np
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import FLOAT32, DType
 from tfg_ir.ops.kernels.checks import min_rank, ranked, require, same_shape
-from tfg_ir.ops.kernels.storage import converted
+from tfg_ir.ops.kernels.storage import converted, flushed
 from tfg_ir.ops.kernels.table import Mode, kernel
 
 _HALF = np.float32(0.5)
@@ -29,16 +29,17 @@ def dequantize(
     require(axis < 0 or mode != "MIN_FIRST", "MIN_FIRST takes no axis")
     count = 1 if axis < 0 else x.shape[axis]
     require(low.size == high.size == count, f"each bound must have {count} elements")
+    require(max(low.ndim, high.ndim) <= 1, "the bounds must be scalars or vectors")
     shape = () if axis < 0 else (count, *[1] * (x.ndim - 1 - axis))
     low, high = low.reshape(shape), high.reshape(shape)
     least, most = np.float32(np.iinfo(x.dtype).min), np.float32(np.iinfo(x.dtype).max)
     values = converted(x, np.float32)
     if mode == "SCALED":
-        scale = high / most
+        scale = flushed(np.asarray(high / most))
         return values * (
             np.maximum(low / (least + np.float32(narrow_range)), scale) if least else scale
         )
-    step = (high - low) / (most - least)
+    step = flushed(np.asarray((high - low) / (most - least)))
     if mode == "MIN_COMBINED":
         return (values - least) * step + low
     start = low if low == high else _round_away(low / step) * step

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -133,6 +134,7 @@ def substring(x: Array, pos: Array, count: Array, *, unit: str) -> Array:
 def split(x: Array, sep: Array, *, maxsplit: int) -> tuple[Array, Array, Array]:
     texts, separator = vector(x, "the input"), scalar(sep, "the separator")
     _reserve_text(sum(map(len, texts)) * _OBJECT_BYTES)
+    require(separator or maxsplit <= 0, "a limit needs a separator")
     limit = maxsplit if maxsplit > 0 else -1
     # Even with no separator, empty text is one empty word.
     rows = [text.split(separator or None, limit) if text else [text] for text in texts]
@@ -142,12 +144,10 @@ def split(x: Array, sep: Array, *, maxsplit: int) -> tuple[Array, Array, Array]:
 
 
 def _compiled(pattern: str | bytes) -> re.Pattern[str]:
-    if isinstance(pattern, str) and _SIMPLE_PATTERN.fullmatch(pattern):
-        if not re.search(r"--|&&|~~|\|\|", pattern):
-            try:
-                return re.compile(pattern)
-            except re.error:
-                pass
+    is_simple = isinstance(pattern, str) and _SIMPLE_PATTERN.fullmatch(pattern)
+    if is_simple and not re.search(r"--|&&|~~|\|\|", str(pattern)):
+        with suppress(re.error):
+            return re.compile(str(pattern))
     raise EvaluationError(f"the pattern {pattern!r} is not supported")
 
 

@@ -1,0 +1,95 @@
+"""`tfg run`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tfg_ir.cli import options, render
+from tfg_ir.cli.feeds import feed_option
+from tfg_ir.cli.process import printable
+
+if TYPE_CHECKING:
+    from tfg_ir.ir.tensors import Array
+
+_SHOWN_ELEMENTS = 100
+
+
+@click.command()
+@options.model_argument
+@feed_option
+@options.list_option("--outputs", metavar="NAME,...", help="What to compute: keys or tensors.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE.npz",
+    type=click.Path(readable=False, dir_okay=False),
+    help="Write the results as a NumPy archive.",
+)
+@click.option("--signature", metavar="KEY", help="By default, serving_default or the only one.")
+@options.tags_option
+@click.option("--checkpoint", metavar="PREFIX", help="Variables, if not the model's own.")
+@options.op_list_option
+def command(
+    path: str,
+    feeds: dict[str, Any],
+    outputs: list[str],
+    output: str | None,
+    signature: str | None,
+    tags: str | None,
+    checkpoint: str | None,
+    op_list: str | None,
+) -> None:
+    """Compute a model's outputs with NumPy, without TensorFlow.
+
+    \b
+    Examples:
+      tfg run saved_model/ --feed image=cat.npy -o scores.npz
+      tfg run frozen.pb --feed x=random:1x28x28 --feed keep_prob=1 --outputs logits
+    """
+    from tfg_ir.model.running import run
+
+    model = options.load_model(path, tags=tags, op_list=op_list)
+    results = run(model, feeds, outputs, signature=signature, checkpoint=checkpoint)
+    if output is not None:
+        _save(results, output)
+    for name, array in results.items():
+        dtype = "string" if array.dtype.kind == "O" else array.dtype.name
+        render.echo(f"{name}: {dtype} {render.format_shape(array.shape)}", bold=output is None)
+        if output is None:
+            _print(array)
+
+
+def _print(array: Array) -> None:
+    import numpy as np
+
+    for line in np.array2string(array, separator=", ", threshold=_SHOWN_ELEMENTS).splitlines():
+        render.echo(f"  {line}" if line else "")
+
+
+def _save(results: dict[str, Array], path: str) -> None:
+    """Not `np.savez`, which takes some names for its own parameters."""
+    import zipfile
+
+    import numpy as np
+
+    from tfg_ir.formats.files import atomic_file
+
+    with atomic_file(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        for name, array in results.items():
+            entry = zipfile.ZipInfo(f"{printable(name)}.npy")
+            with archive.open(entry, "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, _portable(name, array), allow_pickle=False)
+
+
+def _portable(name: str, array: Array) -> Array:
+    """In a dtype that NumPy reads back without pickle or another package."""
+    from tfg_ir.ops.kernels.checks import reserve
+
+    if array.dtype.kind != "O":
+        return array if array.dtype.isbuiltin == 1 else array.astype("float32")
+    reserve([array.size, max(map(len, array.flat), default=0)], "uint8")
+    if any(item.endswith(b"\0") for item in array.flat):
+        render.print_notes([f"NumPy drops the zero bytes at the ends of the strings of {name!r}"])
+    return array.astype("S")

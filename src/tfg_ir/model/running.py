@@ -1,0 +1,148 @@
+"""Running a model without TensorFlow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tfg_ir.analysis.ends import likely_outputs
+from tfg_ir.dialect.graphs import split_tensor_name
+from tfg_ir.errors import Error, EvaluationError, NotFoundError, suggest
+from tfg_ir.formats.files import PathLike
+from tfg_ir.formats.package import MetaGraph
+from tfg_ir.formats.signatures import (
+    DEFAULT_SIGNATURE,
+    INIT_OP_SIGNATURE,
+    TRAIN_OP_SIGNATURE,
+    Signature,
+    TensorInfo,
+)
+from tfg_ir.ir.tensors import Array
+from tfg_ir.ir.values import Value
+from tfg_ir.model.feeds import as_feed
+from tfg_ir.model.sessions import Session
+from tfg_ir.ops.kernels.checks import require, reserve
+
+if TYPE_CHECKING:
+    from tfg_ir.model.model import Model
+
+
+def run(
+    model: Model,
+    feeds: Mapping[str, Any] | None = None,
+    outputs: str | Iterable[str] | None = None,
+    *,
+    signature: str | None = None,
+    tags: str | Iterable[str] | None = None,
+    checkpoint: PathLike | None = None,
+) -> dict[str, Array]:
+    """The value of each output, under the name by which it was asked for.
+
+    Feeds and outputs are named by their keys in the signature, or as tensors. The outputs are by
+    default those of the signature or, with none, the graph's likely outputs. Variables start from
+    the checkpoint on every call.
+    """
+    metagraph = model.package.metagraph(tags)
+    with blaming(model):
+        wanted = listed(outputs)
+        ends = Ends(metagraph, default_signature(metagraph, signature, is_needed=not wanted))
+        fetched = ends.outputs(wanted)
+        session = Session(model.package, metagraph, checkpoint)
+        results = session.run(ends.arrays(feeds or {}), list(fetched.values()))
+        return {name: _owned(name, result) for name, result in zip(fetched, results)}
+
+
+def listed(names: str | Iterable[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+def _owned(name: str, result: Array) -> Array:
+    is_plain = result.dtype.kind != "O" or not result.size or isinstance(result.flat[0], bytes)
+    require(is_plain, f"{name!r} is a handle or a list, which has no value outside the graph")
+    reserve(result.shape, result.dtype)
+    return np.array(result, order="C")
+
+
+@contextmanager
+def blaming(model: Model) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        error.file = error.file or model.package.name
+        raise
+
+
+def callable_signatures(metagraph: MetaGraph) -> dict[str, Signature]:
+    hidden = (INIT_OP_SIGNATURE, TRAIN_OP_SIGNATURE)
+    return {key: found for key, found in metagraph.signatures.items() if key not in hidden}
+
+
+def default_signature(metagraph: MetaGraph, key: str | None, is_needed: bool) -> Signature | None:
+    """The named signature; by default `serving_default`, or the only one."""
+    signatures = callable_signatures(metagraph)
+    choices = f"the signatures are: {', '.join(map(repr, signatures)) or 'none'}"
+    if key is not None and key not in signatures:
+        raise NotFoundError(f"no signature {key!r}; {choices}")
+    if key is None and len(signatures) == 1:
+        (key,) = signatures
+    found = signatures.get(DEFAULT_SIGNATURE if key is None else key)
+    if found is None and signatures and is_needed:
+        raise NotFoundError(f"choose a signature with --signature; {choices}")
+    return found
+
+
+class Ends:
+    """Finds the tensors that a user names, by key or by name."""
+
+    def __init__(self, metagraph: MetaGraph, signature: Signature | None) -> None:
+        self.graph, self.signature = metagraph.graph, signature
+        self.input_names = _tensor_names(signature.inputs if signature else {})
+        self.output_names = _tensor_names(signature.outputs if signature else {})
+
+    def has_input(self, name: str) -> bool:
+        return name in self.input_names or split_tensor_name(name)[0] in self.graph
+
+    def input(self, name: str) -> Value:
+        return self._tensor(name, self.input_names)
+
+    def output(self, name: str) -> Value:
+        return self._tensor(name, self.output_names)
+
+    def outputs(self, names: list[str]) -> dict[str, Value]:
+        if names or self.signature is not None:
+            found = {name: self.output(name) for name in names or self.output_names}
+        else:
+            found = {value.name: value for value in likely_outputs(self.graph)}
+        if not found:
+            raise EvaluationError("cannot tell what the outputs are; name them with --outputs")
+        return found
+
+    def arrays(self, feeds: Mapping[str, Any]) -> dict[Value, Array]:
+        arrays = {}
+        for name, given in feeds.items():
+            tensor = self.input(name)
+            array = as_feed(given, tensor, name)
+            first = arrays.setdefault(tensor, array)
+            require(
+                first is array or np.array_equal(first, array), f"{tensor.name!r} has two feeds"
+            )
+        return arrays
+
+    def _tensor(self, name: str, keys: Mapping[str, str]) -> Value:
+        if keys and name not in keys and split_tensor_name(name)[0] not in self.graph:
+            hint = suggest(name, [*keys, *self.graph.body.names])
+            known = ", ".join(map(repr, keys))
+            raise NotFoundError(f"no key or node {name!r}{hint or f'; the keys are: {known}'}")
+        return self.graph.tensor(keys.get(name, name))
+
+
+def _tensor_names(infos: Mapping[str, TensorInfo]) -> dict[str, str]:
+    """The parts of a sparse or ragged tensor are `key.0`, `key.1` and so on."""
+    return {
+        key if info.name else f"{key}.{index}": name
+        for key, info in infos.items()
+        for index, name in enumerate(info.tensors)
+    }

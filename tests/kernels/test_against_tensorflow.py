@@ -1,0 +1,71 @@
+"""Each kernel gives what TensorFlow gives, and refuses whatever TensorFlow refuses."""
+
+import numpy as np
+import pytest
+from support.op_cases import cases, run_in_tensorflow
+from support.op_generators import GENERATORS
+
+from tfg_ir.errors import EvaluationError
+from tfg_ir.ops.kernels import evaluate
+from tfg_ir.ops.kernels.table import all_kernels
+
+SEEDS = range(16)
+TOLERANCES = {"float16": 2e-2, "bfloat16": 1e-1, "float64": 1e-7, "complex128": 1e-7}
+# TensorFlow's vector and scalar code disagree on the sign of these ops' zeros, or sums decide it.
+KEEP_THE_SIGN_OF_ZERO = set(
+    """Neg Abs Add AddV2 Sub Mul Div RealDiv FloorDiv Mod FloorMod Floor Ceil Rint Round Sqrt Cast
+    Square Pow Reciprocal Select SelectV2 LeakyRelu""".split()  # noqa: SIM905
+)
+
+
+def fault(case):
+    """How the kernel is wrong, or nothing. Raises `EvaluationError` if only the kernel refuses."""
+    for x in case.inputs:
+        x.flags.writeable = False
+    expected = run_in_tensorflow(case)
+    try:
+        actual = evaluate(case.kind, case.inputs, case.attributes)
+    except EvaluationError:
+        if expected is None:
+            return None
+        raise
+    if expected is None:
+        return "TensorFlow refuses it"
+    if case.op.startswith("FusedBatchNorm"):
+        written = 5 if case.attrs["is_training"] else 3  # TensorFlow only allocates the rest
+        expected, actual = expected[:written], actual[:written]
+    for want, got in zip(expected, actual, strict=True):
+        if (want.dtype, want.shape) != (got.dtype, got.shape) or not agree(case, want, got):
+            return f"{got!r} instead of {want!r}"
+    return None
+
+
+def agree(case, want, got):
+    if want.dtype.kind in "biuO":
+        return np.array_equal(want, got)
+    tolerance = max(TOLERANCES.get(x.dtype.name, 2e-5) for x in (want, *case.inputs))
+    want, got = (x.astype(np.complex128) for x in (want, got))
+    zeros = (want == 0) & (got == 0)
+    if case.op in KEEP_THE_SIGN_OF_ZERO:
+        same_signs = np.array_equal(np.signbit(want.real[zeros]), np.signbit(got.real[zeros]))
+        return same_signs and np.allclose(got, want, tolerance, 0, equal_nan=True)
+    scale = np.abs(want[np.isfinite(want)]).max(initial=1)
+    return np.allclose(got, want, tolerance, tolerance * min(scale, 10), equal_nan=True)
+
+
+@pytest.mark.parametrize("op", GENERATORS)
+def test_kernel(op):
+    computed = 0
+    for case in (case for seed in SEEDS for case in cases(seed, [op])):
+        try:
+            assert fault(case) is None, case
+            computed += bool(evaluate(case.kind, case.inputs, case.attributes))
+        except EvaluationError:
+            continue
+    assert computed >= 3
+
+
+def test_every_kernel_of_plain_tensors_has_cases():
+    untested = {op for op in all_kernels() if op not in GENERATORS}
+    of_variants = {op for op in untested if "TensorList" in op or "Optional" in op}
+    assert untested - of_variants == {"ParseSingleExample"}
