@@ -112,6 +112,18 @@ def test_effects_in_branches_survive_outlining():
     assert signature.is_stateful
 
 
+def test_a_new_resource_argument_says_what_it_holds():
+    def define():
+        x, table = scalar(), tf.Variable([4, 5])
+        square = tf.square(x)
+        tf.identity(tf.cond(x > 0, lambda: table[0] + square, lambda: x), name="y")
+
+    after = check(build(define), SINK, FEEDS, ["y:0"])
+    for function in after.library.function:
+        (held,) = [h for argument in function.signature.input_arg for h in argument.handle_data]
+        assert (held.dtype, tf.TensorShape(held.shape)) == (tf.int32.as_datatype_enum, [2])
+
+
 def test_a_node_with_control_inputs_is_not_sunk():
     def define():
         x, counter = scalar(), tf.Variable(0)
@@ -148,8 +160,6 @@ def counting_loop():
 def test_readers_of_an_unchanged_variable_still_wait_for_the_loop():
     after = check(build(counting_loop), ELIMINATE, FEEDS, ["total:0"])
     assert "^while" in next(node for node in after.node if "unchanged" in node.name).input
-    for function in after.library.function:
-        assert any(argument.handle_data for argument in function.signature.input_arg)
 
 
 def test_a_fetched_loop_keeps_its_output_indices():

@@ -40,9 +40,9 @@ def functional_to_region(module: Module, context: PassContext) -> bool:
     """Copy the functions of If, Case, While and For into regions.
 
     Branches then read the values around them directly. An op stays as it is if one of its
-    functions is missing or generic, leads to recursion, has a gradient or is marked for compilation;
-    and once regions nest 32 deep, or the copies come to ten times the module plus 100,000 nodes,
-    counting each once for every region around it.
+    functions is missing or generic, leads to recursion, has a gradient or is marked for
+    compilation; and once regions nest 32 deep, or the copies come to ten times the module plus
+    100,000 nodes, counting each once for every region around it.
 
     Under `tfg optimize` an input that no branch reads is still waited for, loop variables keep
     the shapes that their functions declare, and unused stateless control flow is not deleted.
