@@ -96,7 +96,7 @@ def test_v1_shards_and_slices(tmp_path):
     for shard in range(2):
         save(tmp_path / f"old-0000{shard}-of-00002", sliced()[shard::2], version=1)
     theirs = tf.train.load_checkpoint(str(tmp_path / "old-?????-of-00002"))
-    for name in ("old", "old-00001-of-00002", "old-?????-of-00002", ""):
+    for name in ("old", "old-00001-of-00002", "old-?????-of-00002", "ol*", ""):
         ours = open_checkpoint(tmp_path / name)
         assert {n: list(e.shape) for n, e in ours.entries.items()} == (
             theirs.get_variable_to_shape_map()

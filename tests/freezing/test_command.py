@@ -22,6 +22,7 @@ from support.freezing import (
 
 import tfg_ir
 from tfg_ir.cli.main import invoke
+from tfg_ir.ir.tensors import Tensor
 from tfg_ir.model.freeze import freeze
 
 X, W = weights(3), weights(3, seed=1)
@@ -257,3 +258,32 @@ def test_too_large_a_result_is_refused_before_any_weight_is_read(
     message = tfg_freeze_error(capsys, folder, "-o", tmp_path / "f.pb", "--outputs", "y")
     assert "2 GiB" in message
     assert "'w' (12)" in message
+
+
+def test_a_training_folder_becomes_a_saved_model(trained, tmp_path, capsys):
+    flags = ["--inputs", "x:0", "--outputs", "y:0"]
+    tfg_freeze(capsys, trained, "-o", tmp_path / "served", *flags)
+    serve = tf.saved_model.load(str(tmp_path / "served")).signatures["serving_default"]
+    np.testing.assert_allclose(serve(**{"x:0": tf.constant(X)})["y:0"], X * W + X + 1, rtol=1e-6)
+
+
+def test_check_runs_both_models(trained, two_signatures, tmp_path, capsys):
+    for arguments, count in [
+        ((trained, "--outputs", "y", "-o", tmp_path / "f.pb", "--feed", "x=[1,2,3]"), 1),
+        ((trained, "--inputs", "halves:1", "--outputs", "a=y", "-o", tmp_path / "f.pb"), 1),
+        ((two_signatures, "--optimize", "-o", tmp_path / "served"), 3),
+    ]:
+        assert invoke(["freeze", *map(str, arguments), "--check"]) == 0
+        assert f"checked {count} output" in capsys.readouterr().out
+
+
+def test_a_failed_check_writes_nothing(trained, tmp_path, capsys, monkeypatch):
+    from tfg_ir.freezing import constants
+
+    def become_zeros(op, tensor, become=constants.become_constant):
+        become(op, Tensor.of(tensor.numpy() * 0))
+
+    monkeypatch.setattr(constants, "become_constant", become_zeros)
+    out = tmp_path / "frozen.pb"
+    assert "differs" in tfg_freeze_error(capsys, trained, "--outputs", "y", "-o", out, "--check")
+    assert not out.exists()

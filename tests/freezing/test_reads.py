@@ -20,6 +20,7 @@ import tfg_ir
 from tfg_ir.errors import EditError
 from tfg_ir.model.freeze import freeze
 from tfg_ir.model.optimizing import optimize
+from tfg_ir.model.running import run
 
 X = weights(3)
 BOTH_WAYS = [{"x": X, "flag": True}, {"x": X, "flag": False}]
@@ -262,3 +263,78 @@ def test_the_model_is_left_as_it_was(tmp_path):
     first = freeze(model, optimize=True).to_bytes()
     assert model.to_bytes() == before
     assert freeze(model, optimize=True).to_bytes() == first
+
+
+def test_gradients_through_branches_and_loops(tmp_path):
+    root = module(w=weights(3), table=weights(4, 3))
+
+    def serve(x, flag):
+        def step(i, y):
+            return tf.cond(flag, lambda: y * root.w, lambda: y * tf.gather(root.table, i))
+
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = repeat(2, step, x)
+        return dict(zip(("dx", "dw"), tape.gradient(y, [x, root.w])))
+
+    judge(save_module(tmp_path / "m", root, serve, BOTH_WAYS[0]), *BOTH_WAYS)
+
+
+def test_compiled_and_batched_functions(tmp_path):
+    root = module(w=weights(3))
+    compiled = tf.function(lambda x: x * root.w, jit_compile=True, autograph=False)
+
+    @tf.nondifferentiable_batch_function(1, 4, 0, autograph=False)
+    def batched(x):
+        return x + root.w
+
+    def serve(x):
+        return {"compiled": compiled(x), "batched": batched(x[None])}
+
+    judge(save_module(tmp_path / "m", root, serve, {"x": X}), {"x": X})
+
+
+def test_a_variable_that_the_saver_cuts_into_shards(tmp_path):
+    root = module(w=weights(40, 3), half=weights(3).astype("float16"))
+    policy = tf.train.experimental.MaxShardSizePolicy(max_shard_size=200)
+
+    def serve(x):
+        return {"y": x * root.w + tf.cast(root.half, tf.float32)}
+
+    path = save_module(tmp_path / "m", root, serve, {"x": X}, experimental_sharding_callback=policy)
+    assert len(list(path.glob("variables/*.data-*"))) > 1
+    judge(path, {"x": X})
+
+
+def test_a_reference_that_goes_round_a_loop(tmp_path):
+    def build(x):
+        w = v1.Variable(weights(3), use_resource=False)
+        start = 0, w._ref(), x
+        return {
+            "y": tf.while_loop(lambda i, *_: i < 2, lambda i, v, y: (i + 1, v, y * v), start)[2]
+        }
+
+    judge(save_session(tmp_path / "m", build, {"x": X}), {"x": X})
+
+
+def test_a_recursive_function(tmp_path):
+    root = module(w=weights(3))
+
+    @tf.function(input_signature=[tf.TensorSpec([3]), tf.TensorSpec([], tf.int32)], autograph=False)
+    def power(x, n):
+        return tf.cond(n > 0, lambda: again(x * root.w, n - 1), lambda: x)
+
+    @tf.function(input_signature=power.input_signature, autograph=False)
+    def again(x, n):
+        return x + 0 * root.w
+
+    model = tfg_ir.load(save_module(tmp_path / "m", root, lambda x: {"y": power(x, 3)}, {"x": X}))
+    (outer,) = (name for name in model.functions if "_power_" in name)
+    for function in model.functions.values():
+        for call in function.find("StatefulPartitionedCall"):
+            if "_again_" in call.attrs["f"].name:
+                call.attrs["f"] = outer
+    frozen = freeze(model)
+    assert not [op for op in frozen.module.walk() if op.is_a("VarHandleOp", "ReadVariableOp")]
+    # TensorFlow's session crashes on recursion, frozen or not.
+    assert_same([run(frozen, {"x": X})], [{"y": X * weights(3) ** 3}])

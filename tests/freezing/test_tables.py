@@ -237,3 +237,41 @@ def test_an_asset_never_comes_from_outside_the_folder(tmp_path):
     model.package.metagraph().proto.asset_file_def[0].filename = "../../vocabulary.txt"
     with pytest.raises(FormatError, match="leads out of the model's folder"):
         freeze(model)
+
+
+def test_anonymous_tables(tmp_path):
+    root = tf.Module()
+    fill = TextFile(vocabulary(tmp_path, "kiwi\nfig\n"), tf.string, WHOLE, tf.int64, LINE)
+    root.fixed = Static(fill, -1, experimental_is_anonymous=True)
+    root.grown = tf.lookup.experimental.MutableHashTable(
+        tf.string, tf.int64, 0, experimental_is_anonymous=True
+    )
+    root.grown.insert(["pear"], np.int64([10]))
+
+    def serve(words):
+        return {"y": root.fixed.lookup(words) + root.grown.lookup(words)}
+
+    frozen = freeze(tfg_ir.load(save_module(tmp_path / "m", root, serve, WORDS)))
+    assert_same(run_frozen(frozen, [WORDS]), [{"y": [1, 9, 0, -1, -1]}])
+
+
+def test_a_table_that_the_signature_changes(tmp_path):
+    root = tf.Module()
+    root.seen = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, 0)
+    root.seen.insert(["fig"], np.int64([5]))
+
+    def serve(words):
+        counts = root.seen.lookup(words) + 1
+        root.seen.insert(words, counts)
+        return {"counts": counts}
+
+    judge(save_module(tmp_path / "m", root, serve, WORDS), WORDS, WORDS, WORDS)
+
+
+def test_a_table_filled_from_a_dataset(tmp_path):
+    def build(words):
+        keys = tf.data.Dataset.from_tensor_slices(["kiwi", "fig"])
+        pairs = keys.enumerate().map(lambda number, key: (key, number * 2))
+        return {"y": Static(tf.data.experimental.DatasetInitializer(pairs), -1).lookup(words)}
+
+    judge(save_session(tmp_path / "m", build, WORDS), WORDS)

@@ -12,7 +12,7 @@ from tfg_ir.formats.signatures import DEFAULT_SIGNATURE
 from tfg_ir.freezing import interface, serving
 from tfg_ir.freezing.choosing import Choice, Tensors, choose, ends
 from tfg_ir.freezing.constants import VariableFreezer
-from tfg_ir.freezing.initializing import drop_initial_writes, rebuild_init
+from tfg_ir.freezing.initializing import drop_initial_writes, name_tables, rebuild_init
 from tfg_ir.freezing.variables import LoadedState
 from tfg_ir.freezing.workpiece import Workpiece, copy_needed
 from tfg_ir.ir.traversal import upstream
@@ -56,8 +56,9 @@ def freeze_package(
     outputs: Tensors | None = None,
     state_as_io: bool = False,
     saved_model: bool = False,
+    tidy: bool = True,
 ) -> Frozen:
-    """`package` stays as it is."""
+    """`package` stays as it is. A caller that goes on to optimize has no need of `tidy`."""
     metagraph = _without_regions(package.metagraph(tags))
     choice = choose(metagraph, signature, inputs, outputs, take_all=saved_model)
     context.on_progress("following the saver")
@@ -72,6 +73,7 @@ def freeze_package(
     interface.add_output_nodes(work, keys)
     work.prune()
     defaulted = interface.take_defaults(work)
+    name_tables(work)
     work.simplify()
 
     context.on_progress("freezing variables")
@@ -89,7 +91,8 @@ def freeze_package(
         context.note(f"{name!r} is not an input, so it takes its default")
     interface.add_missing_inputs(work, were_inputs_given)
     interface.name_after_keys(work, keys, freed_names)
-    work.tidy()
+    if tidy:
+        work.tidy()
     serving.describe_ends(work)
 
     result = _as_package(work, package, metagraph, saved_model)
@@ -115,7 +118,7 @@ def _start(
     nodes = [*(end.node for side in sides for end in ends(side)), *state.assets]
     roots = [*(metagraph.graph[node] for node in nodes), *state.init_ops]
     module, graph = copy_needed(metagraph.module, metagraph.graph, roots)
-    init = [op.name for op in state.init_ops]
+    init = [op.name for op in state.init_ops if op.operands or not op.is_a("NoOp")]
     return Workpiece(module, graph, choice.signatures, context, init, dict(state.assets))
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from tfg_ir.analysis.effects import FRAME_OPS, is_handle, is_ref
 from tfg_ir.dialect.graphs import Graph, Module
 from tfg_ir.dialect.kinds import RETURN
+from tfg_ir.errors import VerifyError
 from tfg_ir.freezing import resources
 from tfg_ir.freezing.calls import bindings, is_loop, unshare_functions
 from tfg_ir.freezing.resources import ResourceKey, resource_key
@@ -68,6 +69,16 @@ def find_webs(graph: Graph, module: Module) -> list[Web]:
     return finder.webs()
 
 
+def _check_inputs(op: Operation) -> None:
+    definition = op.kind.definition
+    if definition is None or not op.kind.is_standard:
+        return
+    count = sum(definition.length(arg, op.attributes) for arg in definition.inputs)
+    if len(op.inputs) != count:
+        problem = f"{op.kind.name} takes {count} inputs, not {len(op.inputs)}"
+        raise VerifyError(problem, node=op.name)
+
+
 class _Finder:
     def __init__(self, module: Module) -> None:
         self._module = module
@@ -78,6 +89,7 @@ class _Finder:
         self._calls: list[Use] = []
 
     def visit(self, op: Operation) -> None:
+        _check_inputs(op)
         passed: set[int] = set()
         explained: set[Value] = set()
         for slot, output in forwarded(op):

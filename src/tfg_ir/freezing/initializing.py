@@ -27,6 +27,14 @@ from tfg_ir.ir.values import Value
 INIT_NODE = "init_all_tables"
 
 
+def name_tables(work: Workpiece) -> None:
+    """An anonymous table lasts for one run, so an init node could not fill it."""
+    for op in work.graph:
+        if op.kind.name in resources.TABLE_OPS and op.kind.name.startswith("Anonymous"):
+            kind = f"{op.kind.name.removeprefix('Anonymous')}V2"
+            become(op, kind, op.inputs, **op.attributes.entries, shared_name=op.name)
+
+
 def drop_initial_writes(work: Workpiece) -> None:
     """What the init op writes to variables is already in their values."""
     if not work.init:
@@ -58,11 +66,11 @@ class _InitBuilder:
         self.state = state
         self.webs = find_webs(work.graph, work.module)
         self.web_of = {value: web for web in self.webs for value in web.values}
+        self.serving = work.serving_ops()
         self.filled: dict[Web, Operation] = {}
 
     def run(self) -> None:
-        work, graph = self.work, self.work.graph
-        serving = work.serving_ops()
+        work, graph, serving = self.work, self.work.graph, self.serving
         setup = upstream(graph[node] for node in work.init)
         waiting = [op for op in graph if op in setup and op not in serving and self._acts(op)]
         kept: list[Operation] = []
@@ -169,9 +177,8 @@ class _InitBuilder:
         if table.kind.name.startswith("Mutable"):  # an import's shape rule refuses vectors
             kind = kind.replace("Import", "Insert")
         fill: Operation = builder.call(kind, table.output, *map(builder.const, contents))
-        serving = self.work.serving_ops()
         for op, _ in (*web.accesses, *web.calls):
-            if op.parent is self.work.graph and op not in serving:
+            if op.parent is self.work.graph and op not in self.serving:
                 op.add_control(fill.token)
         return fill
 

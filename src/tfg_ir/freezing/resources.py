@@ -10,15 +10,9 @@ from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.types import DType, TensorType
 
 VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
+_TABLES = ("HashTable", "MutableHashTable", "MutableHashTableOfTensors", "MutableDenseHashTable")
 TABLE_OPS = frozenset(
-    name + version
-    for name in (
-        "HashTable",
-        "MutableHashTable",
-        "MutableHashTableOfTensors",
-        "MutableDenseHashTable",
-    )
-    for version in ("", "V2")
+    form.format(name) for name in _TABLES for form in ("{}", "{}V2", "Anonymous{}")
 )
 TEXT_FILE_OPS = frozenset({"InitializeTableFromTextFile", "InitializeTableFromTextFileV2"})
 IMPORT_OPS = frozenset({"LookupTableImport", "LookupTableImportV2"})

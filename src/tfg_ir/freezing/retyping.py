@@ -78,6 +78,11 @@ def constant_with(builder: Builder, anchor: Value, tensor: Tensor) -> Value:
     return constant
 
 
+def int32(number: int) -> Tensor:
+    """A scalar, made without importing NumPy."""
+    return Tensor(INT32, (), (number % 2**32).to_bytes(4, "little"))
+
+
 def wait_for(op: Operation, value: Value) -> None:
     """Put `op` in the frame and the branch of a value."""
     producer = value.op
@@ -118,7 +123,7 @@ def _drop_reference(op: Operation) -> None:
         op.kind, op.origin = op_kind(op.kind.name.removeprefix("Ref")), None
         return
     builder, index, dtype = beside(op), op.inputs[0], op.outputs[0].dtype
-    operands = [builder.Pack(list(op.inputs[1:])), index, constant_with(builder, index, _ZERO)]
+    operands = [builder.Pack(list(op.inputs[1:])), index, constant_with(builder, index, int32(0))]
     become(op, "GatherV2", operands, Tparams=dtype, Tindices=INT32, Taxis=INT32)
 
 
@@ -168,7 +173,6 @@ def _with_items(listed: Attribute | None, new: Mapping[int, Attribute]) -> Attri
     return ArrayAttr(new.get(index, item) for index, item in enumerate(listed.items))
 
 
-_ZERO = Tensor(INT32, (), bytes(4))
 _TRUE = Tensor(BOOL, (), b"\x01")
 
 
@@ -207,7 +211,7 @@ def _convert_reads(op: Operation) -> None:
 def _convert_gather(op: Operation) -> None:
     params, indices = op.inputs
     builder, batch_dims = beside(op), op.attrs["batch_dims"]
-    axis = constant_with(builder, params, Tensor.of(batch_dims))
+    axis = constant_with(builder, params, int32(batch_dims))
     if batch_dims < 0:  # it counts from the rank of the indices
         axis = builder.AddV2(builder.Rank(indices), axis)
     batched = {"batch_dims": batch_dims} if batch_dims else {}  # older runtimes lack the attribute

@@ -23,7 +23,7 @@ from tfg_ir.ir.values import Value
 from tfg_ir.limits import MAX_NESTING
 from tfg_ir.ops.registry import op_kind
 
-MAX_STARTUP_STEPS = 2_000_000
+MAX_STARTUP_STEPS = 1_000_000
 """Nodes that restoring and initializing a model may run, counting each call anew."""
 
 Restorer: TypeAlias = Callable[[str, DType, str], Recipe]

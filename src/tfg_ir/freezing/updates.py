@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from tfg_ir.freezing.retyping import become, beside, constant_with
+from tfg_ir.freezing.retyping import become, beside, constant_with, int32
 from tfg_ir.ir.operations import Operation
-from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.values import Value
 
 _WHOLE = {"Assign": "Identity", "AssignAdd": "AddV2", "AssignSub": "Sub"}
@@ -42,8 +41,8 @@ def become_update(op: Operation) -> None:
 def _become_row_update(op: Operation, family: str, old: Value) -> None:
     builder, (_, rows, updates) = beside(op), op.inputs
 
-    def constant(value: object) -> Value:
-        return constant_with(builder, old, Tensor.of(value))
+    def constant(number: int) -> Value:
+        return constant_with(builder, old, int32(number))
 
     # One scalar may stand for all the updates.
     updates = builder.BroadcastTo(updates, builder.Shape(builder.GatherV2(old, rows, constant(0))))

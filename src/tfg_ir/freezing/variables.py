@@ -43,11 +43,12 @@ class LoadedState(Mapping[Operation, Tensor]):
         self.assets = loading.assets(metagraph)
         self.startup = Startup(metagraph.module)
         self._variables = [op for op in metagraph.graph if op.kind.name in VARIABLE_OPS]
-        self._has_saver = bool(metagraph.proto.saver_def.restore_op_name)
-        self.startup.run(loading.restore_ops(metagraph), {}, self._stored)
+        restore_ops = loading.restore_ops(metagraph)
+        self.startup.run(restore_ops, {}, self._stored)
         self.restored_tables = dict(self.startup.tables)
         """The keys and values that the checkpoint gives to mutable tables."""
-        if self.checkpoint is not None and not self._has_saver:
+        has_saver = restore_ops and metagraph.proto.saver_def.restore_op_name
+        if self.checkpoint is not None and not has_saver:
             self._restore_without_saver(self.checkpoint)
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import struct
 from collections.abc import Sequence
@@ -28,6 +29,8 @@ def read_vocabulary(
     try:
         if len(delimiter) != 1:
             raise FormatError("the delimiter must be one byte")
+        if not os.path.isfile(path):
+            raise FormatError("the vocabulary file is missing")
         with open(path, "rb") as file:
             lines = _lines(file.read(), attrs["vocab_size"])
         keys, values = (

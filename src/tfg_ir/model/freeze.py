@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import gc
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from tfg_ir.errors import Error
-from tfg_ir.formats.files import PathLike
+from tfg_ir.formats.files import PathLike, real_path
+from tfg_ir.formats.signatures import INIT_OP_SIGNATURE
 from tfg_ir.freezing.choosing import Tensors
 from tfg_ir.freezing.freezer import Frozen, Usage, freeze_package
+from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.traversal import bulk_allocation
 from tfg_ir.model.model import Model
 from tfg_ir.passes.context import PassContext
+
+if TYPE_CHECKING:
+    from tfg_ir.model.checking import CheckReport
 
 
 class FrozenModel(Model):
@@ -29,6 +36,20 @@ class FrozenModel(Model):
     def notes(self) -> list[str]:
         """What freezing did that the user should know of."""
         return self.package.notes
+
+    def _unmap(self) -> None:
+        """Copy the weights out of the checkpoint's files. Windows cannot delete a mapped file."""
+        for op in self.module.walk():
+            tensor = op.attributes.typed("value", Tensor)
+            if tensor is not None and isinstance(tensor.data, memoryview):
+                tensor.data = bytes(tensor.data)
+        gc.collect()
+
+    def save(self, path: PathLike, format: str | None = None) -> list[str]:
+        folder = self.package.folder
+        if folder is not None and real_path(path) == real_path(folder):
+            self._unmap()
+        return super().save(path, format)
 
 
 def freeze(
@@ -62,6 +83,7 @@ def freeze(
                 outputs=outputs,
                 state_as_io=state_as_io,
                 saved_model=saved_model,
+                tidy=not optimize,
             )
             if optimize:
                 _optimize(frozen, on_progress)
@@ -69,6 +91,34 @@ def freeze(
         error.file = error.file or model.package.name
         raise
     return FrozenModel(frozen)
+
+
+def check_frozen(
+    original: Model,
+    frozen: FrozenModel,
+    *,
+    tags: str | Iterable[str] | None = None,
+    checkpoint: PathLike | None = None,
+    feeds: Mapping[str, Any] | None = None,
+) -> CheckReport:
+    """Run both models on the same inputs, and raise an error unless they agree."""
+    from tfg_ir.model.checking import check
+
+    source = original.package.metagraph(tags)
+    view = source.with_module(source.module)
+    signatures = view.proto.signature_def
+    for key in [key for key in signatures if key != INIT_OP_SIGNATURE]:
+        del signatures[key]
+    for key, signature in frozen.frozen.original.signatures.items():
+        signatures[key].CopyFrom(signature)
+        # Inputs that freezing found for itself have their old names as keys.
+        for name in frozen.signatures[key].inputs.keys() - {*signature.inputs, *frozen.usage.state}:
+            signatures[key].inputs[name].name = f"{name}:0"
+    before = Model(original.package.with_metagraphs([view]))
+    report = check(before, frozen, feeds=feeds, checkpoint=checkpoint, init=frozen.usage.init)
+    if frozen.usage.state:
+        report.notes.append("the check covers the first call, not the state that it hands on")
+    return report
 
 
 def _optimize(frozen: Frozen, on_progress: Callable[[str], None]) -> None:

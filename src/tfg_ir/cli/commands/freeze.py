@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from tfg_ir.cli import options, render
+from tfg_ir.cli.feeds import feed_option
 
 if TYPE_CHECKING:
     from tfg_ir.formats.detect import Format
@@ -36,6 +37,10 @@ if TYPE_CHECKING:
 @click.option(
     "--state-as-io", is_flag=True, help="Make variables that are written inputs and outputs."
 )
+@click.option(
+    "--check", is_flag=True, help="Run the model before and after; write nothing if they differ."
+)
+@feed_option
 @options.op_list_option
 @options.json_option
 def command(
@@ -49,6 +54,8 @@ def command(
     outputs: list[str],
     optimize: bool,
     state_as_io: bool,
+    check: bool,
+    feeds: dict[str, Any],
     op_list: str | None,
     as_json: bool,
 ) -> None:
@@ -63,12 +70,14 @@ def command(
       tfg freeze saved_model/ -o served/1
     """
     from tfg_ir.formats.detect import Format, output_format
-    from tfg_ir.model.freeze import freeze
+    from tfg_ir.model.freeze import check_frozen, freeze
 
     chosen = output_format(output, format)
     is_saved_model = chosen.binary is Format.SAVED_MODEL
     if len(signature) > 1 and chosen.binary is Format.GRAPHDEF:
         raise click.UsageError("only a SavedModel folder can hold several signatures")
+    if feeds and not check:
+        raise click.UsageError("--feed goes with --check")
     model = options.load_model(path, op_list=op_list)
     with render.progress() as show:
         frozen = freeze(
@@ -83,6 +92,10 @@ def command(
             saved_model=is_saved_model,
             on_progress=show,
         )
+    if check:
+        checked = check_frozen(model, frozen, tags=tags, checkpoint=checkpoint, feeds=feeds)
+        render.print_notes(checked.notes)
+        render.echo(str(checked), err=as_json or output == "-")
     options.save_model(_as_saved(frozen, chosen), output, format)
     render.print_notes(frozen.notes)
     if output == "-":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from fnmatch import fnmatchcase
 
 from tfg_ir.errors import Error, FormatError, NotFoundError
 from tfg_ir.formats.checkpoint.table import MAGIC
@@ -25,6 +26,8 @@ def find_prefix(path: str) -> str:
     for prefix in (_LEGACY_SUFFIX.sub("", stem), stem, path):
         if _exists(prefix):
             return prefix
+    if _tables_matching(path):
+        return path
     if files_matching(stem, r"\.data-\d+-of-\d+"):
         raise NotFoundError("the checkpoint's index is missing", file=f"{stem}.index")
     if os.path.isfile(path) and not path.endswith(".meta"):
@@ -46,6 +49,8 @@ def legacy_files(prefix: str) -> list[str]:
     if _is_table(prefix):
         return [prefix]
     found = files_matching(prefix, r"-\d{5}-of-\d{5}")
+    if not found:
+        return _tables_matching(prefix)
     count = int(found[0][-5:])
     return [f"{prefix}-{shard:05d}-of-{count:05d}" for shard in range(count)] or found
 
@@ -54,6 +59,13 @@ def files_matching(prefix: str, suffix_pattern: str) -> list[str]:
     folder, stem = os.path.split(prefix)
     pattern = re.compile(re.escape(stem) + suffix_pattern, re.ASCII)
     return [prefix + name[len(stem) :] for name in _listing(folder) if pattern.fullmatch(name)]
+
+
+def _tables_matching(pattern: str) -> list[str]:
+    """As in TensorFlow, a name with wildcards joins V1 files into one checkpoint."""
+    folder, name = os.path.split(pattern)
+    found = (os.path.join(folder, each) for each in _listing(folder) if fnmatchcase(each, name))
+    return [path for path in found if not path.endswith(".index") and _is_table(path)]
 
 
 def _listing(folder: str) -> list[str]:
