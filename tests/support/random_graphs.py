@@ -54,6 +54,7 @@ class Generator:
         self.numbers = np.random.default_rng(seed)
         self.functional = self.random.random() < 0.5
         self.has_layers = self.random.random() < 0.3
+        self.is_lowered = self.functional and self.chance(0.5)
         self.weights = {}
 
     def chance(self, probability):
@@ -185,7 +186,8 @@ class Generator:
     def ordered(self, pool):
         """A control edge, on a plain node or on an effect that sums the same in any order."""
         before = self.pick(pool)
-        if self.chance(0.6):
+        # Lowering makes TensorFlow skip some effects that the graph as written asks for.
+        if self.chance(0.6) and not self.is_lowered:
             step = float(self.random.randrange(1, 100))
             if self.is_resource:
                 before = tf.raw_ops.AssignAddVariableOp(resource=self.counter, value=step)
@@ -269,7 +271,12 @@ class Generator:
         ]
         fetches = [x.name for x in fetched]
         init = [counter.initializer.name]
-        return Sample(graph.as_graph_def(), feeds, fetches, init, [state.name], not self.has_layers)
+        graph_def = graph.as_graph_def()
+        inner = [node for function in graph_def.library.function for node in function.node_def]
+        for node in [] if self.is_lowered else [*graph_def.node, *inner]:
+            if "_lower_using_switch_merge" in node.attr:
+                del node.attr["_lower_using_switch_merge"]
+        return Sample(graph_def, feeds, fetches, init, [state.name], not self.has_layers)
 
     def blurred(self, shape):
         return None if self.chance(0.15) else [None if self.chance(0.3) else n for n in shape]

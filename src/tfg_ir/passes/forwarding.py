@@ -9,7 +9,7 @@ from tfg_ir.ir.attributes import ArrayAttr, DictAttr
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.values import Value
 from tfg_ir.passes.context import PassContext
-from tfg_ir.rewrite.dependencies import accepts_controls, is_strict
+from tfg_ir.rewrite.dependencies import is_strict
 from tfg_ir.rewrite.surgery import Surgery
 
 # Bypassing a node joins each of its sources to each of its users. Both bound what that may cost.
@@ -90,7 +90,7 @@ def _readers_can_wait(op: Operation) -> bool:
     """Whether the node's control inputs could sit on its readers instead."""
     readers = op.output.users
     return _is_cheap(len(op.controls), len(readers)) and all(
-        accepts_controls(reader) and reader.kind.name not in DATAFLOW_OPS for reader in readers
+        is_strict(reader.kind) and reader.kind.name not in DATAFLOW_OPS for reader in readers
     )
 
 
