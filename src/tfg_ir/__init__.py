@@ -17,6 +17,11 @@ if TYPE_CHECKING:
     from tfg_ir.ir.values import Value as Value
     from tfg_ir.model.model import Model as Model
     from tfg_ir.model.model import load as load
+    from tfg_ir.passes.context import PassContext as PassContext
+    from tfg_ir.passes.declaration import graph_pass as graph_pass
+    from tfg_ir.passes.declaration import module_pass as module_pass
+    from tfg_ir.rewrite.patterns import P as P
+    from tfg_ir.rewrite.rule import rule as rule
 
 from tfg_ir.version import VERSION as __version__  # noqa: E402, F401
 
@@ -32,6 +37,11 @@ _HOMES = {
     "TensorInfo": "formats.signatures",
     "Value": "ir.values",
     "load": "model.model",
+    "P": "rewrite.patterns",
+    "PassContext": "passes.context",
+    "graph_pass": "passes.declaration",
+    "module_pass": "passes.declaration",
+    "rule": "rewrite.rule",
 }
 
 if not TYPE_CHECKING:

@@ -8,7 +8,7 @@ from tfg_ir.analysis.effects import PLACEHOLDER_OPS
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import Graph, split_tensor_name
 from tfg_ir.dialect.kinds import MISSING
-from tfg_ir.formats.package import MetaGraph
+from tfg_ir.formats.package import MetaGraph, Package
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import upstream
 
@@ -55,3 +55,19 @@ def _named(ops: Iterable[Operation]) -> Iterable[str]:
         if not op.name and op.block is not None:
             op.set_name(op.block.unique_name(op.kind.name))
         yield op.name
+
+
+def boundaries_of(
+    package: Package, inputs: Collection[str], outputs: Collection[str]
+) -> list[tuple[MetaGraph, Boundary]]:
+    """Of several metagraphs, each takes the names that it has. One must have each name."""
+
+    def has(metagraph: MetaGraph, name: str) -> bool:
+        graph = metagraph.module.graph
+        return graph is not None and split_tensor_name(name.removeprefix("^"))[0] in graph
+
+    def own(metagraph: MetaGraph, names: Collection[str]) -> list[str]:
+        everywhere = package.metagraphs
+        return [n for n in names if has(metagraph, n) or not any(has(m, n) for m in everywhere)]
+
+    return [(m, boundary_of(m, own(m, inputs), own(m, outputs))) for m in package.metagraphs]

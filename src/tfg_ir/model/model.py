@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tfg_ir.dialect.graphs import Function, Graph, Module
 from tfg_ir.errors import EditError, FormatError
@@ -17,7 +17,14 @@ from tfg_ir.schemas import Message
 
 if TYPE_CHECKING:
     from tfg_ir.dialect.diagnostics import Diagnostic
+    from tfg_ir.ir.operations import Operation
+    from tfg_ir.ir.tensors import Array
+    from tfg_ir.model.freeze import FrozenModel
+    from tfg_ir.model.optimizing import OptimizeReport
     from tfg_ir.model.wrapping import Tensors
+    from tfg_ir.rewrite.rule import Rule
+
+Names: TypeAlias = str | Iterable[str]
 
 _TENSORFLOW_MODULES = {
     Format.GRAPHDEF: "tensorflow.core.framework.graph_pb2",
@@ -109,6 +116,100 @@ class Model:
 
         return model_info(self.package)
 
+    def optimize(
+        self,
+        *,
+        inputs: Names = (),
+        outputs: Names = (),
+        passes: str | None = None,
+        rules: Iterable[Rule] = (),
+        fast_math: bool = False,
+        skip: Names = (),
+        check: bool = False,
+        feeds: Mapping[str, Any] | None = None,
+    ) -> OptimizeReport:
+        """Simplify it in place, with the default pipeline and your `rules`, or with `passes`.
+
+        `inputs` stay feedable and `outputs` fetchable; by default, every sink is an output. With
+        `check`, it is run before and after, and if the results differ it is put back as it was.
+        """
+        from tfg_ir.model.optimizing import optimize
+
+        return optimize(
+            self.package,
+            inputs=_listed(inputs),
+            outputs=_listed(outputs),
+            passes=passes,
+            rules=list(rules),
+            fast_math=fast_math,
+            skip=_listed(skip),
+            check=check,
+            feeds=feeds,
+        )
+
+    def rewrite(self, *rules: Rule, inputs: Names = (), outputs: Names = ()) -> dict[str, int]:
+        """Apply these rules and nothing else, in place. Returns how often each fired."""
+        from tfg_ir.model.rewriting import rewrite
+
+        return rewrite(self.package, rules, _listed(inputs), _listed(outputs))
+
+    def explain(self, rule: Rule, node: str | Operation) -> str:
+        """Why a rule does not rewrite a node, or that it does."""
+        from tfg_ir.model.rewriting import explain
+
+        return explain(self.package, rule, self.graph[node] if isinstance(node, str) else node)
+
+    def freeze(
+        self,
+        *,
+        signature: Names | None = None,
+        tags: Names | None = None,
+        checkpoint: PathLike | None = None,
+        inputs: Tensors | None = None,
+        outputs: Tensors | None = None,
+        optimize: bool = False,
+        state_as_io: bool = False,
+        saved_model: bool = False,
+        check: bool = False,
+        feeds: Mapping[str, Any] | None = None,
+    ) -> FrozenModel:
+        """A new model whose variables are constants, cut down to what its outputs need.
+
+        Its ends are those of a `signature`, or `inputs` and `outputs`. With `saved_model` it is
+        made to be saved as one, and by default keeps every signature.
+        """
+        from tfg_ir.model.freeze import check_frozen, freeze
+
+        frozen = freeze(
+            self,
+            signature=signature,
+            tags=tags,
+            checkpoint=checkpoint,
+            inputs=inputs,
+            outputs=outputs,
+            optimize=optimize,
+            state_as_io=state_as_io,
+            saved_model=saved_model,
+        )
+        if check:
+            report = check_frozen(self, frozen, tags=tags, checkpoint=checkpoint, feeds=feeds)
+            frozen.notes.extend([*report.notes, str(report)])
+        return frozen
+
+    def run(
+        self,
+        feeds: Mapping[str, Any] | None = None,
+        outputs: Names | None = None,
+        *,
+        signature: str | None = None,
+        tags: Names | None = None,
+        checkpoint: PathLike | None = None,
+    ) -> dict[str, Array]:
+        """Evaluate it with NumPy. Feeds and outputs are a signature's keys, or tensors' names."""
+        from tfg_ir.model.running import run
+
+        return run(self, feeds, outputs, signature=signature, tags=tags, checkpoint=checkpoint)
+
     def save(self, path: PathLike, format: str | None = None) -> list[str]:
         """Write it, whole or not at all. Returns notes on what the format could not hold.
 
@@ -142,6 +243,10 @@ class Model:
         functions = sum(len(module.functions) for module in modules)
         name = "" if self.package.name is None else f" {self.package.name!r}"
         return f"<Model{name}: {self.format.description}, {nodes:,} nodes, {functions:,} functions>"
+
+
+def _listed(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
 
 def _as_module(contents: Graph | Module) -> Module:

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from tfg_ir.analysis.validity import faults
+from tfg_ir.dialect import verifier
 from tfg_ir.dialect.boundary import Boundary
-from tfg_ir.dialect.graphs import Function, Module, enclosing_graph, split_tensor_name
-from tfg_ir.dialect.verifier import check
+from tfg_ir.dialect.graphs import Function, Module, enclosing_graph
 from tfg_ir.errors import Error
-from tfg_ir.formats.package import MetaGraph, Package
+from tfg_ir.formats.package import Package
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.traversal import bulk_allocation
-from tfg_ir.model.boundaries import boundary_of
+from tfg_ir.model.boundaries import boundaries_of
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.pruning import prune
 from tfg_ir.rewrite.budget import Budget
@@ -31,6 +32,8 @@ class OptimizeReport:
     counts: dict[str, int]
     """How often each rule or step changed something."""
     notes: list[str]
+    check: str | None = None
+    """What the check found, if one was asked for."""
 
 
 def optimize(
@@ -42,15 +45,18 @@ def optimize(
     rules: Sequence[Rule] = (),
     fast_math: bool = False,
     skip: Iterable[str] = (),
+    check: bool = False,
+    feeds: Mapping[str, Any] | None = None,
     on_progress: Callable[[str], None] = lambda step: None,
 ) -> OptimizeReport:
     """Run the default pipeline, or exactly `passes`, on every metagraph, in place."""
     before = node_count(package)
+    original = package.copy() if check else None
     counts: Counter[str] = Counter()
     notes: list[str] = []
     try:
         with bulk_allocation():
-            for metagraph, boundary in _boundaries(package, inputs, outputs):
+            for metagraph, boundary in boundaries_of(package, inputs, outputs):
                 module = metagraph.module
                 context = PassContext(
                     boundary,
@@ -61,39 +67,47 @@ def optimize(
                     notes,
                     on_progress,
                 )
-                check(module)
+                verifier.check(module)
                 if passes is None:
                     _run_default_pipeline(module, boundary, context, rules)
                 else:
                     from tfg_ir.passes.manager import run_passes
 
                     run_passes(module, passes, context)
+        verdict = None
+        if original is not None:
+            on_progress("checking")
+            verdict = _checked(original, package, inputs, outputs, feeds, notes)
     except Error as error:
+        if original is not None:
+            package.metagraphs = original.metagraphs
         error.file = error.file or package.name
         raise
-    return OptimizeReport(before, node_count(package), dict((+counts).most_common()), notes)
+    return OptimizeReport(
+        before, node_count(package), dict((+counts).most_common()), notes, verdict
+    )
+
+
+def _checked(
+    before: Package,
+    after: Package,
+    inputs: Collection[str],
+    outputs: Collection[str],
+    feeds: Mapping[str, Any] | None,
+    notes: list[str],
+) -> str:
+    from tfg_ir.model.checking import check
+    from tfg_ir.model.model import Model
+
+    report = check(Model(before), Model(after), inputs=inputs, outputs=outputs, feeds=feeds)
+    notes += report.notes
+    return str(report)
 
 
 def node_count(package: Package) -> int:
     intrinsic = int(Trait.INTRINSIC)
     modules = (metagraph.module for metagraph in package.metagraphs)
     return sum(not op.kind.traits & intrinsic for module in modules for op in module.walk())
-
-
-def _boundaries(
-    package: Package, inputs: Collection[str], outputs: Collection[str]
-) -> list[tuple[MetaGraph, Boundary]]:
-    """Of several metagraphs, each takes the names that it has. One must have each name."""
-
-    def has(metagraph: MetaGraph, name: str) -> bool:
-        graph = metagraph.module.graph
-        return graph is not None and split_tensor_name(name.removeprefix("^"))[0] in graph
-
-    def own(metagraph: MetaGraph, names: Collection[str]) -> list[str]:
-        everywhere = package.metagraphs
-        return [n for n in names if has(metagraph, n) or not any(has(m, n) for m in everywhere)]
-
-    return [(m, boundary_of(m, own(m, inputs), own(m, outputs))) for m in package.metagraphs]
 
 
 def _budget(module: Module) -> Budget:

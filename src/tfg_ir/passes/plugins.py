@@ -10,9 +10,10 @@ from tfg_ir.errors import Error, PassError
 from tfg_ir.passes.failures import describe_exception
 
 
-def load_plugin(path: str | os.PathLike[str]) -> None:
+def load_plugin(path: str | os.PathLike[str]) -> list[object]:
     """Run a Python file, so that the passes that it declares can be named in pipelines.
 
+    Returns all that it defines, among which there may be rules.
     This executes code. The path must come from the user, never from a model.
     """
     file = os.fspath(path)
@@ -30,3 +31,4 @@ def load_plugin(path: str | os.PathLike[str]) -> None:
     except Exception as error:
         reason = error.message if isinstance(error, Error) else describe_exception(error)
         raise PassError(f"cannot load the plugin: {reason}", file=file) from error
+    return list(vars(module).values())

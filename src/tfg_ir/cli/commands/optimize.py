@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import Any
 
 import click
 
 from tfg_ir.cli import options
+from tfg_ir.cli.feeds import feed_option
 from tfg_ir.cli.render import echo, format_bytes, print_json, print_notes, print_table, progress
 
 
@@ -22,11 +24,17 @@ from tfg_ir.cli.render import echo, format_bytes, print_json, print_notes, print
 @click.option(
     "--passes", metavar="A,B{X=1}", help="Run exactly these instead of the default pipeline."
 )
-@click.option("--plugin", "plugins", multiple=True, metavar="FILE.py", help="Load your own passes.")
+@click.option(
+    "--plugin", "plugins", multiple=True, metavar="FILE.py", help="Load your own passes and rules."
+)
 @click.option(
     "--fast-math", is_flag=True, help="Also use rules that ignore NaN, infinity and -0.0."
 )
 @options.list_option("--skip", metavar="RULE,...", help="Turn off these rules.")
+@click.option(
+    "--check", is_flag=True, help="Run the model before and after; write nothing if they differ."
+)
+@feed_option
 @click.option("-v", "--verbose", is_flag=True, help="Count how often each rule fired.")
 @options.tags_option
 @options.op_list_option
@@ -41,6 +49,8 @@ def command(
     plugins: tuple[str, ...],
     fast_math: bool,
     skip: list[str],
+    check: bool,
+    feeds: dict[str, Any],
     verbose: bool,
     tags: str | None,
     op_list: str | None,
@@ -58,10 +68,12 @@ def command(
     from tfg_ir.formats.detect import output_format
     from tfg_ir.model.optimizing import optimize
     from tfg_ir.passes.plugins import load_plugin
+    from tfg_ir.rewrite.rule import Rule
 
     output_format(output, format)
-    for plugin in plugins:
-        load_plugin(plugin)
+    if feeds and not check:
+        raise click.UsageError("--feed goes with --check")
+    rules = [item for plugin in plugins for item in load_plugin(plugin) if isinstance(item, Rule)]
     model = options.load_model(path, tags=tags, op_list=op_list)
     bytes_before = _graph_bytes(model.package.path)
     with progress() as show:
@@ -72,6 +84,9 @@ def command(
             passes=passes,
             fast_math=fast_math,
             skip=skip,
+            rules=rules,
+            check=check,
+            feeds=feeds,
             on_progress=show,
         )
     options.save_model(model, output, format)
@@ -85,6 +100,8 @@ def command(
     echo(f"nodes  {report.nodes_before:,} -> {report.nodes_after:,}")
     if bytes_before is not None and bytes_after is not None:
         echo(f"size   {format_bytes(bytes_before)} -> {format_bytes(bytes_after)}")
+    if report.check is not None:
+        echo(report.check)
     if verbose:
         print_table([(f"{n:,}", name) for name, n in report.counts.items()], indent=2, align=">")
 
