@@ -12,7 +12,7 @@ from tfg_ir.ir.attributes import ArrayAttr, DictAttr, ShapeAttr
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Tensor
-from tfg_ir.ir.types import DType, TensorType
+from tfg_ir.ir.types import RESOURCE, DType, TensorType
 from tfg_ir.ir.values import Value
 from tfg_ir.ops.registry import op_kind
 from tfg_ir.ops.shapes import Fact, apply_rule, has_rule
@@ -79,7 +79,16 @@ def _evaluated(op: Operation, inputs: Sequence[Fact], facts: list[Fact]) -> list
 
 
 def hinted(facts: Sequence[Fact], attributes: DictAttr, prefix: str = "") -> list[Fact]:
-    """The facts, with shapes from `_output_shapes` where they have none."""
+    """The facts, with shapes from `_output_shapes` and `_handle_shapes` where they have none."""
+    if len(facts) == 1 and facts[0].dtype is RESOURCE and not facts[0].held:
+        dtypes, shapes = (attributes.typed(f"_handle_{k}", ArrayAttr) for k in ("dtypes", "shapes"))
+        pairs = zip(dtypes.plain(), shapes.items) if dtypes and shapes else ()
+        held = tuple(
+            Fact(t, declared(s.value))
+            for t, s in pairs
+            if isinstance(t, DType) and isinstance(s, ShapeAttr)
+        )
+        facts = [Fact(RESOURCE, facts[0].shape, held=held)]
     hints = attributes.typed(f"{prefix}_output_shapes", ArrayAttr)
     if hints is None or len(hints.items) != len(facts):
         return list(facts)

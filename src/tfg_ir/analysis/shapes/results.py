@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.values import Value
 from tfg_ir.ops.shapes import Fact
-from tfg_ir.ops.shapes.sizes import UNKNOWN
+from tfg_ir.ops.shapes.sizes import UNKNOWN, known_sizes
 
 
 class ShapeFacts:
@@ -26,7 +26,7 @@ class ShapeFacts:
     def partial_value(self, value: Value) -> tuple[int | None, ...] | None:
         """The elements of a short integer vector or scalar, with `None` for an unknown one."""
         elements = self.elements(value)
-        return elements and tuple(n if isinstance(n, int) else None for n in elements)
+        return None if elements is None else known_sizes(elements)
 
     def constant(self, value: Value) -> Array | None:
         """The value of a small integer or bool tensor, if all of it is known."""

@@ -100,7 +100,9 @@ def cast(x: Fact, *, DstT: DType) -> Output:
 
 @shape("Select")
 def select(condition: Fact, x: Fact, y: Fact) -> Output:
-    return _selected(condition, x, y, same_shape(x.shape, y.shape))
+    # A scalar or a vector may choose among larger tensors.
+    like = condition.shape if len(condition.shape or ()) > 1 else None
+    return _selected(condition, x, y, same_shape(x.shape, y.shape, like))
 
 
 @shape("SelectV2")

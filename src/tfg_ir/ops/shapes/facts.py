@@ -19,6 +19,7 @@ from tfg_ir.ops.shapes.sizes import (
     declared,
     either,
     either_shape,
+    known_sizes,
     product,
     require,
     unknown_dims,
@@ -254,4 +255,4 @@ def _type_of(dtype: DType | None, shape: Shape, held: tuple[Fact, ...]) -> Type:
     subtypes = [part.type for part in held if isinstance(part.type, TensorType)]
     if held and len(subtypes) == len(held):
         dtype = dtype.holding(subtypes)
-    return TensorType(dtype, shape and tuple(n if isinstance(n, int) else None for n in shape))
+    return TensorType(dtype, None if shape is None else known_sizes(shape))

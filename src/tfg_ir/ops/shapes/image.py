@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tfg_ir.ops.shapes.facts import Fact
 from tfg_ir.ops.shapes.rules import Outputs, fixed, like_input, shape
-from tfg_ir.ops.shapes.sizes import UNKNOWN, Shape, Size, maximum
+from tfg_ir.ops.shapes.sizes import UNKNOWN, Shape, Size, maximum, same
 
 like_input(
     0,
@@ -43,7 +43,7 @@ def glimpse(images: Fact, size: Fact, offsets: Fact) -> Shape:
 
 @shape("CropAndResize")
 def crop_and_resize(images: Fact, boxes: Fact, indices: Fact, size: Fact) -> Shape:
-    return (boxes.dim(0), *size.vector(2), images.ranked(4)[3])
+    return (same(boxes.dim(0), indices.dim(0)), *size.vector(2), images.ranked(4)[3])
 
 
 @shape("CropAndResizeGradImage")

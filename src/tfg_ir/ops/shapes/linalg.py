@@ -19,8 +19,7 @@ from tfg_ir.ops.shapes.sizes import (
 
 like_input(
     0,
-    "Cholesky CholeskyGrad MatrixBandPart MatrixExponential MatrixInverse MatrixLogarithm",
-    "MatrixSetDiag MatrixSetDiagV2 MatrixSetDiagV3 MatrixSquareRoot",
+    "CholeskyGrad MatrixBandPart MatrixSetDiag MatrixSetDiagV2 MatrixSetDiagV3",
 )
 like_input(1, "TridiagonalSolve")
 
@@ -73,6 +72,12 @@ def einsum(xs: list[Fact], *, equation: str) -> Shape:
     return (*head, *(batch if ellipsis and batch else ()), *tail)
 
 
+@shape("Cholesky MatrixExponential MatrixInverse MatrixLogarithm MatrixSquareRoot")
+def square(x: Fact) -> Dims:
+    side = same(*x.dims[-2:])
+    return (*x.dims[:-2], side, side)
+
+
 @shape("MatrixDeterminant LogMatrixDeterminant")
 def determinant(x: Fact) -> Shape:
     return x.dims[:-2]
@@ -105,7 +110,7 @@ def svd(x: Fact, *, compute_uv: bool, full_matrices: bool) -> Outputs:
 
 @shape("SelfAdjointEigV2 Eig")
 def eig(x: Fact, *, compute_v: bool) -> Outputs:
-    return [x.dims[:-1], x.shape if compute_v else None]
+    return [square(x)[:-1], square(x) if compute_v else None]
 
 
 @shape("Diag")

@@ -22,8 +22,7 @@ from tfg_ir.ops.shapes.sizes import (
 
 like_input(
     0,
-    "Elu LeakyRelu Relu Relu6 Selu Softplus Softsign Softmax LogSoftmax LRN",
-    "EluGrad LeakyReluGrad ReluGrad Relu6Grad SeluGrad SoftplusGrad SoftsignGrad LRNGrad",
+    "Elu LeakyRelu Relu Relu6 Selu Softplus Softsign Softmax LogSoftmax LRN LRNGrad",
     "MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad MaxPoolGradWithArgmax Dilation2DBackpropInput",
     "BatchNormWithGlobalNormalization DataFormatDimMap DataFormatVecPermute Dequantize",
     "FakeQuantWithMinMaxArgs FakeQuantWithMinMaxArgsGradient FakeQuantWithMinMaxVars",
@@ -32,6 +31,11 @@ like_input(
 )
 like_input(1, "Dilation2DBackpropFilter")
 fixed((), "L2Loss RequantizationRange")
+
+
+@shape("EluGrad LeakyReluGrad ReluGrad Relu6Grad SeluGrad SoftplusGrad SoftsignGrad")
+def activation_gradient(gradient: Fact, features: Fact) -> Shape:
+    return same_shape(gradient.shape, features.shape)
 
 
 def _channel_axis(data_format: str) -> int:

@@ -95,10 +95,9 @@ def keyword_names(rule: Rule) -> tuple[str, ...]:
 def _keywords(rule: Rule, definition: OpDef, attributes: DictAttr) -> dict[str, Any]:
     keywords = {}
     for name in keyword_names(rule):
-        if (
-            name in definition.attrs
-            and (found := definition.attribute(attributes, name)) is not None
-        ):
+        if (name in definition.attrs or name.startswith("_")) and (
+            found := definition.attribute(attributes, name)
+        ) is not None:
             keywords[name] = found.plain()
     return keywords
 

@@ -104,6 +104,10 @@ def declared(shape: Sequence[Size | None] | None) -> Shape:
     return tuple(UNKNOWN if n is None or (isinstance(n, int) and n < 0) else n for n in shape)
 
 
+def known_sizes(sizes: Iterable[object]) -> tuple[int | None, ...]:
+    return tuple(n if isinstance(n, int) else None for n in sizes)
+
+
 def axis_index(axis: int, rank: int) -> int:
     require(-rank <= axis < rank)
     return axis % rank

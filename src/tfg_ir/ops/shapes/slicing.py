@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
 from tfg_ir.ops.shapes.facts import Fact
 from tfg_ir.ops.shapes.rules import Output, Outputs, like_input, shape
 from tfg_ir.ops.shapes.sizes import (
@@ -66,7 +68,7 @@ def strided_slice(
             is_plain = isinstance(start, int) and step == 1 and not begin_mask >> i & 1
             elements = (elements[start],) if elements and is_plain else None  # type: ignore[index]
         else:
-            span = slice(
+            span: slice = slice(
                 None if begin_mask >> i & 1 else start, None if end_mask >> i & 1 else stop, step
             )
             result.append(_sliced_size(remaining.pop(0), span))
@@ -94,12 +96,8 @@ def strided_slice_grad(dims: Fact, *_: Fact) -> Shape:
 def _parts(x: Fact, axis: int, sizes: Dims) -> Outputs:
     if x.elements is None or x.rank != 1 or not all(isinstance(n, int) for n in sizes):
         return [replaced(x.dims, axis, n) for n in sizes]
-    parts: Outputs = []
-    start: Size = 0
-    for n in sizes:
-        parts.append(Fact(x.dtype, (n,), x.elements[slice(start, start + n)]))
-        start += n
-    return parts
+    remaining = iter(x.elements)
+    return [Fact(x.dtype, (n,), list(islice(remaining, n))) for n in sizes if isinstance(n, int)]
 
 
 @shape("Split")

@@ -5,7 +5,16 @@ from __future__ import annotations
 from tfg_ir.ops.shapes.arithmetic import segment_count
 from tfg_ir.ops.shapes.facts import Fact
 from tfg_ir.ops.shapes.rules import Output, Outputs, fixed, like_input, shape
-from tfg_ir.ops.shapes.sizes import UNKNOWN, Shape, Size, declared, replaced, same, unknown_dims
+from tfg_ir.ops.shapes.sizes import (
+    UNKNOWN,
+    Shape,
+    Size,
+    declared,
+    replaced,
+    same,
+    total,
+    unknown_dims,
+)
 
 like_input(1, "SparseDenseCwiseAdd SparseDenseCwiseDiv SparseDenseCwiseMul SparseSoftmax")
 like_input(3, "SparseTensorDenseAdd")
@@ -42,7 +51,12 @@ def reorder(indices: Fact, values: Fact, dims: Fact) -> Outputs:
 @shape("SparseFillEmptyRows")
 def fill_empty_rows(indices: Fact, values: Fact, dims: Fact, default: Fact) -> Outputs:
     rows = dims.elements[0] if dims.elements else UNKNOWN
-    return [(UNKNOWN, same(indices.dim(1), dims.size)), (UNKNOWN,), (rows,), (indices.dim(0),)]
+    return [
+        (UNKNOWN, same(indices.dim(1), dims.size)),
+        (UNKNOWN,),
+        (rows,),
+        (same(indices.dim(0), values.size),),
+    ]
 
 
 @shape("SparseFillEmptyRowsGrad")
@@ -57,7 +71,8 @@ def same_rank(indices: Fact, values: Fact, dims: Fact, *_: Fact) -> Outputs:
 
 @shape("SparseConcat")
 def concat(indices: list[Fact], values: list[Fact], shapes: list[Fact]) -> Outputs:
-    return _sparse(same(*(dims.size for dims in shapes)))
+    rank, count = same(*(dims.size for dims in shapes)), total(x.size for x in values)
+    return [(count, rank), (count,), (rank,)]
 
 
 @shape("DenseToDenseSetOperation DenseToSparseSetOperation")

@@ -10,19 +10,53 @@ from functools import partial
 
 from tfg_ir.ir.attributes import DictAttr
 from tfg_ir.ir.kinds import OpKind
-from tfg_ir.ir.types import DType
-from tfg_ir.ops.shapes import array, lists, nn
+from tfg_ir.ir.types import RESOURCE, DType
+from tfg_ir.ops.shapes import arithmetic, array, lists
 from tfg_ir.ops.shapes.facts import Fact
-from tfg_ir.ops.shapes.rules import RULES, Outputs, Rule, apply_rule, keyword_names, shape
-from tfg_ir.ops.shapes.sizes import Declared, Shape, declared, same_shape
+from tfg_ir.ops.shapes.rules import RULES, Output, Outputs, Rule, apply_rule, keyword_names, shape
+from tfg_ir.ops.shapes.sizes import (
+    UNKNOWN,
+    Declared,
+    Shape,
+    declared,
+    inserted,
+    replaced,
+    same_shape,
+    unknown_dims,
+)
 
 _DIFFERENT: dict[str, Rule] = {}
 differs = partial(shape, table=_DIFFERENT)
 
-# A shape function fails on a node that lacks an attribute, even one with a default; these excepted.
-_OPTIONAL = {"explicit_paddings", "axis QuantizeV2", "batch_dims GatherV2"} | {
-    f"data_format {op}"
-    for op in ("BiasAdd", "BiasAddGrad", "Conv2D", "DepthwiseConv2dNative", "Conv2DBackpropInput")
+# A shape function fails on a node that lacks an attribute which it reads, default or not. It reads
+# those that our rule does, but for these.
+_OPTIONAL = {
+    "data_format": (
+        "BiasAdd",
+        "BiasAddGrad",
+        "Conv2D",
+        "Conv2DBackpropInput",
+        "Conv3D",
+        "DepthwiseConv2dNative",
+    ),
+    "dilations": ("DepthwiseConv2dNative",),
+    "explicit_paddings": ("Conv2D", "DepthwiseConv2dNative", "MaxPool", "_FusedConv2D"),
+    "axis": ("QuantizeV2",),
+}
+_ALSO_READ = {
+    "Range": ("Tidx",),
+    **dict.fromkeys(
+        (
+            "FusedBatchNorm",
+            "FusedBatchNormV2",
+            "FusedBatchNormV3",
+            "_FusedBatchNormEx",
+            "FusedBatchNormGrad",
+            "FusedBatchNormGradV2",
+            "FusedBatchNormGradV3",
+        ),
+        ("is_training",),
+    ),
 }
 
 
@@ -36,9 +70,9 @@ def apply_upstream_rule(
     table = _DIFFERENT if kind.name in _DIFFERENT else RULES
     if kind.definition is None or kind.name not in table:
         return []
-    for name in keyword_names(table[kind.name]):
+    for name in (*keyword_names(table[kind.name]), *_ALSO_READ.get(kind.name, ())):
         is_missing = name in kind.definition.attrs and name not in attributes
-        if is_missing and _OPTIONAL.isdisjoint((name, f"{name} {kind.name}")):
+        if is_missing and kind.name not in _OPTIONAL.get(name, ()):
             return []
     facts = apply_rule(kind, inputs, attributes, dtypes, table)
     if kind.name == "Placeholder":
@@ -76,14 +110,53 @@ def read_variable(handle: Fact, *, dtype: DType) -> Shape:
     return lists.content(handle) if handle.held and handle.held[0].dtype is dtype else None
 
 
-@differs("FusedBatchNormV3 _FusedBatchNormEx")
-def batch_norm(x: Fact, scale: Fact, *_: object, data_format: str, is_training: bool) -> Outputs:
-    return nn.batch_norm_v3(x, scale, data_format=data_format)
-
-
-@differs("FIFOQueueV2 PaddingFIFOQueueV2 RandomShuffleQueueV2")
-def queue() -> Shape:
+@differs("FIFOQueueV2 PaddingFIFOQueueV2 RandomShuffleQueueV2 HashTableV2")
+def plain_handle() -> Shape:
     return ()
+
+
+@differs("All Any EuclideanNorm Max Mean Min Prod Sum ReduceJoin")
+def reduction(x: Fact, axes: Fact, *, keep_dims: bool) -> Shape:
+    if axes.is_constant:
+        return arithmetic.reduction(x, axes, keep_dims=keep_dims)
+    return unknown_dims(x.rank) if keep_dims else None
+
+
+@differs("ArgMax ArgMin")
+def arg_max(x: Fact, axis: Fact) -> Shape:
+    return arithmetic.arg_max(x, axis) if len(x.dims) > 1 else ()
+
+
+@differs("ExpandDims")
+def expand_dims(x: Fact, axis: Fact) -> Shape:
+    return inserted(x.dims, axis.integer, 1)
+
+
+@differs(
+    "SegmentMax SegmentMean SegmentMin SegmentProd SegmentSum",
+    "SparseSegmentMean SparseSegmentSqrtN SparseSegmentSum",
+)
+def segment(x: Fact, *_: Fact) -> Shape:
+    return replaced(x.dims, 0, UNKNOWN)
+
+
+@differs("LowerBound UpperBound")
+def search_sorted(sorted_inputs: Fact, values: Fact) -> Shape:
+    return values.shape
+
+
+@differs("Select")
+def select(condition: Fact, x: Fact, y: Fact) -> Output:
+    return None if x.shape is None and y.shape is None else arithmetic.select(condition, x, y)
+
+
+@differs("TensorArrayV3")
+def new_array(
+    size: Fact, *, dtype: DType, element_shape: Declared, identical_element_shapes: bool
+) -> Outputs:
+    if identical_element_shapes or (element_shape is not None and None not in element_shape):
+        return lists.new_array(size, dtype=dtype, element_shape=element_shape)
+    return [(2,), ()]
 
 
 @differs("TensorListGetItem")
@@ -95,3 +168,17 @@ def get_item(handle: Fact, index: Fact, element_shape: Fact) -> Shape:
 def from_tensor(x: Fact, element_shape: Fact, *, element_dtype: DType) -> Fact:
     rows = same_shape(x.shape and x.shape[1:], lists.spelled_shape(element_shape))
     return lists.list_of(element_dtype, rows)
+
+
+@differs("_Arg")
+def argument(
+    *,
+    T: DType,
+    _output_shapes: Sequence[Declared] = (),
+    _handle_dtypes: Sequence[DType] = (),
+    _handle_shapes: Sequence[Declared] = (),
+) -> Fact:
+    if T is not RESOURCE:
+        return Fact(T, declared(_output_shapes[0]))
+    held = Fact(_handle_dtypes[0], declared(_handle_shapes[0]))
+    return Fact(T, held.shape, held=(held,))
