@@ -16,5 +16,9 @@ tfg.func @hinted(%x: tensor<*xf32> {tfg.name = "x", tf._output_shapes = [#tf_typ
   // A missing attribute does not take its default.
   // CHECK: name("bare") {{.*}} -> (tensor<*xf32>)
   %bare, %c4 = MatMul(%kept, %kept) name("bare") {T = f32} : (tensor<?x5xf32>, tensor<?x5xf32>) -> (tensor<*xf32>)
+  // Nor is anything inferred from a node that has no name.
+  // CHECK: name("orphan") {{.*}} -> (tensor<*xf32>)
+  %nameless, %c5 = Neg(%x) {T = f32} : (tensor<*xf32>) -> (tensor<*xf32>)
+  %orphan, %c6 = Neg(%nameless) name("orphan") {T = f32} : (tensor<*xf32>) -> (tensor<*xf32>)
   return(%early) : tensor<*xf32>
 }

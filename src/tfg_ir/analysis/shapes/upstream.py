@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from tfg_ir.analysis.shapes.nodes import CONST, dtype_of, hinted, retyped
 from tfg_ir.dialect.graphs import Function, Module
+from tfg_ir.dialect.queries import data_value_of
 from tfg_ir.ir.attributes import DictAttr
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Tensor
@@ -82,13 +83,16 @@ class _Refiner:
         self._values: dict[Value, Fact] = {}
         self._of_types: dict[Type, Fact] = {}
         self._memo: dict[tuple[object, ...], list[Fact]] = {}
-        self._hints: dict[Value, DictAttr] = {
+        self._signature: dict[Value, DictAttr] = {
             argument: attributes
             for function in module.functions
             for argument, attributes in zip(function.arguments, function.argument_attributes)
         }
 
     def refine(self, op: Operation) -> bool:
+        # Upstream goes by way of a NodeDef, which needs a name for each operand.
+        if not all(map(self._has_name, op.operands)):
+            return False
         changed = False
         for value, fact in zip(op.outputs, self._infer(op)):
             if isinstance(value.type, TensorType) and fact.type is not value.type:
@@ -99,6 +103,12 @@ class _Refiner:
             self.has_changed = True
             self.note_values(op)
         return changed
+
+    def _has_name(self, value: Value) -> bool:
+        if value.op is not None:
+            return bool(value.op.name)
+        argument = data_value_of(value) if value.is_control else value
+        return "tfg.name" in self._signature.get(argument, ())
 
     def note_values(self, op: Operation) -> None:
         if op.kind.name not in _VALUE_OPS or (op.kind.name == "IdentityN" and len(op.inputs) > 1):
@@ -125,8 +135,8 @@ class _Refiner:
         fact = self._values.get(value) or self._of_type(value.type)
         if any(part.shape is None for part in fact.held):
             fact = Fact(fact.dtype, fact.shape)
-        if value in self._hints:
-            (fact,) = hinted([fact], self._hints[value], "tf.")
+        if value in self._signature:
+            (fact,) = hinted([fact], self._signature[value], "tf.")
         return fact
 
     def _of_type(self, type: Type) -> Fact:
