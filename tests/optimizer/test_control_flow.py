@@ -194,3 +194,13 @@ def test_generic_functions_are_inlined_and_recursive_ones_are_not():
         "z": "Forever",
     }
     assert list(model.functions) == ["Forever"]
+
+
+def test_an_effect_that_feeds_only_a_dead_side_still_happens():
+    def build(x):
+        counter = v1.Variable(0.0, use_resource=False)
+        with tf.control_dependencies([counter.assign_add(1.0)]):
+            counted = x * 2.0
+        return tf.cond(tf.constant(True), lambda: -x, lambda: counted + 1.0)
+
+    assert "AssignAdd" in ops_of(optimized(build, X))

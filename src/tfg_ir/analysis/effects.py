@@ -46,6 +46,7 @@ _UNOBSERVABLE_OPS = {
 # These look at state and leave it as it is. When they run matters; whether they run does not.
 _READING_OPS = {
     *("IsVariableInitialized", "LookupTableFindV2", "LookupTableSizeV2", "ReadVariableOp"),
+    *("RefEnter", "RefExit", "RefIdentity", "RefMerge", "RefNextIteration", "RefSwitch"),
     *("ResourceGather", "ResourceGatherNd", "VariableShape", "VarIsInitializedOp"),
 }
 _THROUGH_CALLEES = Trait.FUNCTIONAL_CONTROL_FLOW | Trait.REGION_CONTROL_FLOW

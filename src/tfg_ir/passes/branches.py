@@ -6,13 +6,14 @@ from tfg_ir.analysis.effects import MERGE_OPS, Effects, is_simple_kind
 from tfg_ir.dialect.graphs import Function, Graph, Module
 from tfg_ir.dialect.symbols import referenced_functions
 from tfg_ir.errors import EvaluationError, LimitError
-from tfg_ir.ir.attributes import ArrayAttr, Attribute, DictAttr, FuncAttr, IntAttr, TypeAttr
+from tfg_ir.ir.attributes import ArrayAttr, Attribute, DictAttr, FuncAttr, TypeAttr
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.values import Value
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.lowering import Lowering
-from tfg_ir.rewrite.surgery import Surgery, forward
+from tfg_ir.passes.switches import resolve_switches
+from tfg_ir.rewrite.surgery import Surgery
 
 _CONDITION_DEPTH = 24
 _CONDITION_ELEMENTS = 1024
@@ -47,7 +48,7 @@ def _resolve_in(graph: Graph, context: PassContext, effects: Effects) -> bool:
             count += _call_the_branch(op, conditions.value(op.inputs[0]), surgery, lowering)
         elif (known := conditions.value(op.inputs[-1])) is not None and known.shape == ():
             taken[op] = int(bool(known))
-    count += _resolve_switches(taken, surgery)
+    count += resolve_switches(taken, surgery)
     if count:
         context.statistics["resolve-branch"] += count
         surgery.finish()
@@ -127,65 +128,3 @@ def _chosen_branch(op: Operation, condition: Array) -> Attribute | None:
         return None
     index = int(condition)
     return branches.items[index if 0 <= index < len(branches.items) else -1]
-
-
-def _resolve_switches(taken: dict[Operation, int], surgery: Surgery) -> int:
-    """Dead nodes are cut off rather than erased, so those that the outside names stay, and dead."""
-    taken = {op: side for op, side in taken.items() if op.block and len(op.outputs) == 2}
-    dead, merges = _dead_values([op.outputs[1 - side] for op, side in taken.items()], surgery)
-    count = 0
-    for switch, side in taken.items():
-        live = switch.outputs[side]
-        if live.use_list and live not in dead and switch.inputs[0].dtype is not None:
-            builder = surgery.builder(switch)
-            bypass = forward(builder, switch.inputs[:1], dereference=switch.is_a("Switch"))
-            surgery.keep_waiting(bypass, switch.operands[1:])
-            surgery.adopt([bypass], switch)
-            is_plain = not bypass.controls and bypass.is_a("RefIdentity")
-            live.replace_uses(switch.inputs[0] if is_plain else bypass.output)
-            count += 1
-    return count + sum(_narrow_merge(merge, dead, surgery) for merge in merges)
-
-
-def _dead_values(sides: list[Value], surgery: Surgery) -> tuple[set[Value], list[Operation]]:
-    """All that is never alive, and the Merges that outlive some of it."""
-    dead, pending = set(sides), list(sides)
-    alive_inputs: dict[Operation, int] = {}
-    while pending:
-        for user, slot in pending.pop().uses:
-            if user in surgery.fed or user.control in dead or user.is_a("ControlTrigger"):
-                continue
-            if user.kind.name in MERGE_OPS:
-                if user not in alive_inputs:
-                    alive_inputs[user] = sum(not _is_back_edge(value) for value in user.inputs)
-                alive_inputs[user] -= slot >= 0 and not _is_back_edge(user.inputs[slot])
-                if alive_inputs[user]:
-                    continue
-            pending += [value for value in user.results if value not in dead]
-            dead.update(user.results)
-    return dead, [merge for merge, alive in alive_inputs.items() if alive]
-
-
-def _is_back_edge(value: Value) -> bool:
-    return value.op is not None and value.op.is_a("NextIteration", "RefNextIteration")
-
-
-def _narrow_merge(merge: Operation, dead: set[Value], surgery: Surgery) -> bool:
-    if merge.block is None or any(map(_is_back_edge, merge.inputs)) or len(merge.outputs) != 2:
-        return False
-    alive = [(index, value) for index, value in enumerate(merge.inputs) if value not in dead]
-    # A dead control input does not kill a Merge, as it would an Identity.
-    controls = [token for token in merge.controls if token not in dead]
-    needs_index = bool(merge.outputs[1].use_list) or surgery.is_protected(merge)
-    becomes_identity = len(alive) == 1 and not controls and alive[0][1].dtype is not None
-    if not becomes_identity and (needs_index or len(alive) == len(merge.inputs)):
-        return False
-    merge.set_inputs(value for _, value in alive)
-    merge.set_controls(controls)
-    merge.set_attribute("N", IntAttr(len(alive)))
-    if becomes_identity:
-        builder = surgery.builder(merge)
-        index = builder.const(alive[0][0], "int32") if needs_index else None
-        bypass = forward(builder, merge.inputs, dereference=not merge.is_a("RefMerge"))
-        surgery.replace(merge, [bypass.output, index], builder)
-    return True

@@ -17,6 +17,7 @@ from tfg_ir.rewrite.rule import RuleBuilder, rule
 # How much larger than its inputs a folded result may be: in bytes, and for a splat in elements.
 _SPARE_BYTES = 4096
 _SPARE_ELEMENTS = 2**16
+_SPARE_DEQUANTIZED_BYTES = 2**15
 # Converters read the ranges of quantization-aware training from these nodes.
 _QUANTIZATION_MARKS = ("FakeQuant", "QuantizeAndDequantize")
 _SHAPE_OPS = (
@@ -45,7 +46,8 @@ def fold_constants(b: RuleBuilder, op: Operation) -> list[Value | None] | None:
     if not wanted or not is_foldable(op.kind) or not all(map(_can_be_constant, wanted)):
         return None
     most_elements = sum(tensor.size for tensor in tensors) + _SPARE_ELEMENTS
-    most_bytes = sum(tensor.stored_bytes for tensor in tensors) + _SPARE_BYTES
+    spare_bytes = _SPARE_DEQUANTIZED_BYTES if op.is_a("Dequantize") else _SPARE_BYTES
+    most_bytes = sum(tensor.stored_bytes for tensor in tensors) + spare_bytes
     if sum(element_count(value.shape) or 0 for value in wanted) > most_elements:
         return None
     if op.is_a("Identity"):
