@@ -338,3 +338,20 @@ def test_a_recursive_function(tmp_path):
     assert not [op for op in frozen.module.walk() if op.is_a("VarHandleOp", "ReadVariableOp")]
     # TensorFlow's session crashes on recursion, frozen or not.
     assert_same([run(frozen, {"x": X})], [{"y": X * weights(3) ** 3}])
+
+
+@pytest.mark.parametrize("dataflow", [True, False])
+@pytest.mark.parametrize("switch", ["default", "variable"])
+def test_a_dead_update_inside_a_loop_and_a_live_branch(tmp_path, dataflow, switch):
+    def build(x, flag):
+        mean = v1.Variable(weights(3), name="mean")
+        is_training = (
+            v1.placeholder_with_default(False, []) if switch == "default" else v1.Variable(False)
+        )
+
+        def normalize(y):
+            return tf.cond(is_training, lambda: y - mean.assign_sub(y), lambda: y - mean)
+
+        return {"y": repeat(2, lambda i, y: tf.cond(flag, lambda: normalize(y), lambda: -y), x)}
+
+    judge(save_session(tmp_path / "m", build, BOTH_WAYS[0], dataflow=dataflow), *BOTH_WAYS)

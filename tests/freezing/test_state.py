@@ -168,3 +168,58 @@ def test_a_write_inside_a_frame_is_refused(tmp_path):
     model = tfg_ir.load(save_session(tmp_path / "m", build, {"x": X}))
     with pytest.raises(EditError, match=r"'total'.*inside a loop"):
         freeze(model, state_as_io=True)
+
+
+def test_a_loop_that_runs_until_its_state_says_so(tmp_path):
+    root = module(level=0.0, steps=0)
+
+    def serve(x):
+        start = root.level + 0.0
+
+        def step(y):
+            root.level.assign_add(y[0])
+            root.steps.assign_add(1)
+            return [y * 1.5]
+
+        (y,) = tf.while_loop(lambda y: root.level < start + 3, step, [x])
+        cases = [lambda: root.level.assign(1.0) * 1, lambda: root.level * 1]
+        return {"y": y, "level": tf.switch_case(root.steps % 2, cases)}
+
+    judge(save_module(tmp_path / "m", root, serve, {"x": X}), *CALLS, state_as_io=True)
+
+
+def test_a_counter_inside_a_loop_is_dropped(tmp_path):
+    root = module(steps=0, w=weights(3))
+
+    def serve(x):
+        def step(i, y):
+            root.steps.assign_add(1)
+            return i + 1, y * root.w
+
+        return {"y": tf.while_loop(lambda i, _: i < 2, step, (0, x))[1]}
+
+    judge(save_module(tmp_path / "m", root, serve, {"x": X}), *CALLS)
+
+
+def test_a_counter_that_a_loop_reads_is_refused(tmp_path):
+    root = module(steps=0.0)
+
+    def serve(x):
+        def step(i, y):
+            return i + 1, y + root.steps.assign_add(1.0)
+
+        return {"y": tf.while_loop(lambda i, _: i < 2, step, (0, x))[1]}
+
+    with pytest.raises(EditError, match=r"'steps'.*AssignAddVariableOp.* in the function"):
+        freeze(tfg_ir.load(save_module(tmp_path / "m", root, serve, {"x": X})))
+
+
+@pytest.mark.parametrize("use_resource", [True, False])
+def test_a_training_step_that_no_output_sees_is_dropped(tmp_path, use_resource):
+    def build(x):
+        unseen = v1.Variable(weights(3), use_resource=use_resource)
+        step = v1.train.MomentumOptimizer(0.1, 0.9).minimize(tf.reduce_sum(unseen * x))
+        with tf.control_dependencies([step]):
+            return {"y": x * 2}
+
+    judge(save_session(tmp_path / "m", build, {"x": X}), *CALLS)

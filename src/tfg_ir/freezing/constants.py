@@ -15,7 +15,7 @@ from tfg_ir.freezing.retyping import become, become_constant, retype
 from tfg_ir.freezing.state import thread_state
 from tfg_ir.freezing.variables import LoadedState
 from tfg_ir.freezing.workpiece import Workpiece
-from tfg_ir.freezing.writes import drop_unobserved_writes
+from tfg_ir.freezing.writes import drop_unobserved_writes, settle_inferred_conditions
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import STRING, TensorType, element_count
@@ -45,13 +45,14 @@ class VariableFreezer:
     def freeze(self, state_as_io: bool) -> None:
         webs = self._webs()
         self._check_size(webs)
-        while read_only := [web for web in webs if not web.writers]:
-            self._freeze(read_only)
-            if self._has_branches():
-                self.work.resolve_branches()
-            elif len(read_only) == len(webs):
-                return
-            webs = self._webs()
+        while webs:
+            if read_only := [web for web in webs if not web.writers]:
+                self._freeze(read_only)
+                if self._has_branches():
+                    self.work.resolve_branches()
+            elif not (self._has_branches() and settle_inferred_conditions(self.work)):
+                break
+            webs = self._webs() if len(read_only) < len(webs) else []
         if webs and state_as_io:
             self._make_state(webs)
         elif webs:
