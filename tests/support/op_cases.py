@@ -9,9 +9,13 @@ from support.op_generators import GENERATORS
 
 __all__ = ["Case", "case", "cases", "run_in_tensorflow"]
 
-_ABORT_ON_BAD_INPUT = {"SparseTensorDenseMatMul", "Dequantize"} | {
-    op for op in GENERATORS if "RFFT" in op
-}
+_ABORT_ON_BAD_INPUT = {
+    "SparseTensorDenseMatMul",
+    "Dequantize",
+    "RaggedGather",
+    "RaggedTensorToTensor",
+    "_FusedConv2D",
+} | {op for op in GENERATORS if "RFFT" in op}
 """TensorFlow ends the process instead of raising an error."""
 
 

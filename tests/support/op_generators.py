@@ -105,7 +105,7 @@ def along_an_axis(d, op):
     return case(op, x, d.axis(x.ndim), exclusive=d.flag(), reverse=d.flag())
 
 
-@generates("TopKV2 InTopKV2 LowerBound UpperBound Bucketize BoostedTreesBucketize")
+@generates("TopKV2 InTopKV2 LowerBound UpperBound Bucketize")
 def ordering(d, op):
     x = d.tensor(2, 2, ("float32", "int32", "uint8") if op[0] in "TLU" else "float32")
     bounds = sorted(map(float, d.ints(3, -3, 3)))
@@ -113,7 +113,6 @@ def ordering(d, op):
         "TopKV2": lambda: case(op, x, d.int(0, x.shape[1])),
         "InTopKV2": lambda: case(op, x, d.indices([len(x)], 5), d.int(0, 3)),
         "Bucketize": lambda: case(op, x.round(), boundaries=bounds),
-        "BoostedTreesBucketize": lambda: case(op, [x.ravel().round()], [bounds]),
     }.get(op, lambda: case(op, np.sort(x), d.like(x, [len(x), 3])))()
 
 
@@ -151,7 +150,9 @@ def sequences(d, op):
     return case(op, start, limit, abs(step) if limit > start else -abs(step))
 
 
-@generates("ExpandDims Squeeze Transpose ConjugateTranspose InvertPermutation ReverseV2 Roll Tile")
+@generates(
+    "ExpandDims Squeeze Transpose ConjugateTranspose InvertPermutation Reverse ReverseV2 Roll Tile"
+)
 def rearrange(d, op):
     x = d.tensor(1, dtypes=NUMBERS if op == "ConjugateTranspose" else ANY)
     order = d.index_vector(d.rng.permutation(x.ndim))
@@ -160,6 +161,7 @@ def rearrange(d, op):
         "ExpandDims": lambda: case(op, x, d.axis(x.ndim + 1)),
         "Squeeze": lambda: case(op, x, squeeze_dims=ones),
         "InvertPermutation": lambda: case(op, order),
+        "Reverse": lambda: case(op, x, d.array([x.ndim], "bool")),
         "ReverseV2": lambda: case(op, x, d.axes(x.ndim)),
         "Roll": lambda: case(op, x, d.ints(2, -5, 5), [d.axis(x.ndim), d.axis(x.ndim)]),
         "Tile": lambda: case(op, x, d.index_vector([d.size() for _ in x.shape])),
@@ -322,6 +324,18 @@ def sparse(d, op):
     }.get(op, lambda: case(op, indices, values, shape, d.array([mask.shape[1], 2])))()
 
 
+@generates("RaggedGather RaggedTensorToTensor")
+def ragged(d, op):
+    splits = int64(np.cumsum([0, *d.ints(3, 0, 3)]))
+    values = d.array([splits[-1], *d.shape(0, 1)], ("float32", "int32", "string"))
+    if op == "RaggedGather":
+        return case(op, [splits], values, d.indices([d.size()], 3), OUTPUT_RAGGED_RANK=1)
+    shape = d.pick(-1, [d.int(-1, 4), d.int(-1, 4), *values.shape[1:]])
+    by_rows = [int64(3), np.repeat(int64(range(3)), np.diff(splits))]
+    parts, types = d.pick(([splits], ["ROW_SPLITS"]), (by_rows, ["FIRST_DIM_SIZE", "VALUE_ROWIDS"]))
+    return case(op, int64(shape), values, d.like(values, []), parts, row_partition_types=types)
+
+
 @generates("RaggedRange")
 def ragged_range(d, op):
     return case(op, d.ints(3, -3, 3), d.ints(3, -3, 6), d.pick(1, 2, -1))
@@ -400,6 +414,18 @@ def batch_norm(d, op):
     parameters = np.abs(d.array([4, x.shape[layout.index("C")]]))
     attrs = {"is_training": d.flag(), "exponential_avg_factor": d.pick(1.0, 0.25)}
     return case(op, x, *parameters, data_format=layout, epsilon=0.01, **attrs)
+
+
+@generates("_FusedMatMul _FusedConv2D")
+def fused(d, op):
+    activation = d.pick([], ["Relu"], ["Relu6"], ["Elu"], ["LeakyRelu"])
+    if op == "_FusedMatMul":
+        operands = d.array([2, 3]), d.array([3, 2]), [d.array([2])]
+        return case(op, *operands, fused_ops=["BiasAdd", *activation])
+    head, count = d.pick(("BiasAdd", 1), ("FusedBatchNorm", 4))
+    attrs, sizes, window = _window(d, 2)
+    operands = d.array([1, *sizes, 3]), d.array([*window, 3, 2]), list(np.abs(d.array([count, 2])))
+    return case(op, *operands, [], fused_ops=[head, *activation], num_args=count, **attrs)
 
 
 # Images

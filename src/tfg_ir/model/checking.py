@@ -95,7 +95,8 @@ def compare(
             first = _Side(before.package, old, checkpoint, None)
             second = _Side(after.package, new, None, init)
             is_chosen = wanted or signature is not None
-            for key in [signature] if is_chosen else [*callable_signatures(old)] or [None]:
+            keys: list[str | None] = [] if is_chosen else [*callable_signatures(old)]
+            for key in keys or [signature]:
                 trial = _Trial(first, second, key, renamed or {}, report)
                 given = {name: x for name, x in feeds.items() if trial.ends.has_input(name)}
                 for name in given:
@@ -160,6 +161,7 @@ class _Trial:
             for name, value in fetched.items()
         ]
         self._make_feeds(feeds, inputs, old)
+        self._pass_feeds_on()
         random = [
             {place_of(op) for op in refuse_dangers(side.session, fed, values)} & side.seeded
             for side, fed, values in zip(self.sides, self.feeds, (old, new))
@@ -175,6 +177,8 @@ class _Trial:
             self.report.largest_difference = max(self.report.largest_difference, found.largest)
             if found.fault:
                 _require_same_draws(*random)
+                if difference(want, self._run(0, old)[list(fetched).index(name)]).fault:
+                    raise EvaluationError(f"no check was made: {name!r} changes from run to run")
                 self.report.mismatch = Mismatch(name, *self._trace(pair, found))
                 return
             if not want.size or (want.dtype.kind in "fc" and np.isnan(want).all()):
@@ -199,19 +203,21 @@ class _Trial:
         feeds.update(ends.arrays(given))
         labels = {ends.input(name): name for name in (*inputs, *ends.input_names)}
         needed = session.needed(outputs, [*feeds, *labels])
-        nodes = [op for op in needed if op.block is ends.graph.body]
-        read = dict.fromkeys([*outputs, *(v for op in needed for v in op.inputs)])
-        read |= {op.output: None for op in nodes if op.is_a("Placeholder", "PlaceholderV2")}
+        read = (*outputs, *(value for op in needed for value in op.inputs))
+        wanted = [value for value in read if value in labels]
+        for op in needed:
+            if op.is_a("Placeholder", "PlaceholderV2") and op.block is ends.graph.body:
+                wanted += op.outputs
         declared = ends.signature.inputs if ends.signature else {}
-        for value in read:
-            is_input = value in labels or (
-                value.op and value.op.is_a("Placeholder", "PlaceholderV2")
-            )
-            if is_input and value not in feeds and value not in session.assets:
+        for value in wanted:
+            if value not in feeds and value not in session.assets:
                 label = labels.get(value, value.name)
                 shape = declared[label].shape if label in declared else None
                 feeds[value] = made_up(value, label, shape)
                 self.guessed.append(f"{label}{list(feeds[value].shape)}")
+
+    def _pass_feeds_on(self) -> None:
+        ends, session, feeds = self.ends, self.sides[0].session, self.feeds[0]
         for value, array in {**session.assets, **feeds}.items():
             name = self._new_name(value, ends.input_names, self.new_ends.input_names)
             # An input that no longer matters may be gone, and a vocabulary may be embedded.

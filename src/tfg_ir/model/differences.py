@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from tfg_ir.dialect.graphs import Graph
@@ -14,6 +13,7 @@ from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.traversal import dependencies, topological_order, upstream
 from tfg_ir.ir.values import Value
 from tfg_ir.ops.kernels.checks import reserve
+from tfg_ir.ops.kernels.storage import float_info
 
 TOLERANCE = 2e-4
 """Of the largest finite magnitude in a tensor; for narrow floats, ten units in the last place."""
@@ -42,7 +42,7 @@ def difference(expected: Array, actual: Array) -> Difference:
         if expected.dtype.kind == "O":
             return Difference(np.inf, fault)
         return Difference(max(1.0, float(np.abs(expected.astype(float) - actual).max())), fault)
-    tolerance = max(TOLERANCE, 10 * float(ml_dtypes.finfo(expected.dtype).eps))
+    tolerance = max(TOLERANCE, 10 * float(float_info(expected.dtype).eps))
     wide = np.complex128 if expected.dtype.kind == "c" else np.float64
     with np.errstate(all="ignore"):
         expected, actual = expected.astype(wide), actual.astype(wide)

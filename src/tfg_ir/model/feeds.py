@@ -90,7 +90,8 @@ def _random(shape: tuple[int, ...], dtype: DType | None, label: str) -> Array:
     reserve(shape, np.complex128)
     rng = np.random.default_rng(zlib.crc32(label.removesuffix(":0").encode(errors="replace")))
     if dtype.category == "string":
-        return string_array((b"%x" % n for n in rng.integers(2**24, size=shape).flat), shape)
+        return string_array((b"%x" % int(n) for n in rng.integers(2**24, size=shape).flat), shape)
+    values: Any
     if dtype.category in ("float", "complex"):
         values = rng.uniform(-1 if shape else 0.25, 1, shape)
         values = values if dtype.is_float else values + 1j * rng.uniform(-1, 1, shape)

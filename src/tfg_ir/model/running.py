@@ -121,7 +121,7 @@ class Ends:
         return found
 
     def arrays(self, feeds: Mapping[str, Any]) -> dict[Value, Array]:
-        arrays = {}
+        arrays: dict[Value, Array] = {}
         for name, given in feeds.items():
             tensor = self.input(name)
             array = as_feed(given, tensor, name)

@@ -52,6 +52,8 @@ def run_in_tensorflow(session: Session, feeds: Feeds, outputs: Sequence[Value]) 
     # Grappler is off, so that it can neither hide a difference nor cause one.
     config = tf.compat.v1.ConfigProto(allow_soft_placement=True, device_count={"GPU": 0})
     config.graph_options.rewrite_options.disable_meta_optimizer = True
+    # With one op at a time, the iterations of a loop draw their random numbers in order.
+    config.use_per_session_threads, config.inter_op_parallelism_threads = True, 1
     config.operation_timeout_in_ms = TIME_LIMIT_SECONDS * 1000
     data = package_bytes(Package([MetaGraph(session.metagraph.module)]), Format.GRAPHDEF)
     named = {value.name: array for value, array in {**session.assets, **feeds}.items()}

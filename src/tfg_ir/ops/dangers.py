@@ -39,7 +39,7 @@ _OPS = {
         WriteHistogramSummary WriteImageSummary WriteRawProtoSummary WriteScalarSummary
         WriteSummary FileSystemSetConfiguration""",
     Danger.NETWORK: """RpcCall RpcCheckStatus RpcClient RpcGetValue RpcServer RpcServerRegister
-        RpcServerStart Rpc TryRpc RemoteCall DataServiceDataset DataServiceDatasetV2
+        RpcServerStart RemoteCall DataServiceDataset DataServiceDatasetV2
         DataServiceDatasetV3 DataServiceDatasetV4 RegisterDataset RegisterDatasetV2
         DistributedSave WorkerHeartbeat Send Recv _Send _Recv _HostSend _HostRecv
         CollectiveAllToAllV2 CollectiveAllToAllV3 CollectiveBcastRecv CollectiveBcastRecvV2

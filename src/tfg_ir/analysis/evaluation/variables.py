@@ -175,4 +175,7 @@ for _name, _combine in {
     "Max": np.maximum,
 }.items():
     stateful(f"Scatter{_name}", f"ResourceScatter{_name}")(_scatter(_combine, by_rows=True))
-    stateful(f"ScatterNd{_name}", f"ResourceScatterNd{_name}")(_scatter(_combine, by_rows=False))
+    if _name != "Mul":
+        stateful(f"ScatterNd{_name}", f"ResourceScatterNd{_name}")(
+            _scatter(_combine, by_rows=False)
+        )

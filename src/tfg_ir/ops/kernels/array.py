@@ -187,11 +187,15 @@ def invert_permutation(x: Array) -> Array:
 
 @kernel("ReverseV2", mode=Mode.VIEW)
 def reverse(x: Array, axis: Array) -> Array:
-    if not x.ndim:
-        return x
     axes = [valid_axis(number, x.ndim) for number in vector(axis, "the axes")]
     require(len(set(axes)) == len(axes), "an axis is repeated")
-    return np.flip(x, tuple(axes))
+    return np.flip(x, tuple(axes)) if axes else x
+
+
+@kernel("Reverse", mode=Mode.VIEW)
+def reverse_by_mask(x: Array, dims: Array) -> Array:
+    require(x.size, "the input is empty")
+    return reverse(x, np.flatnonzero(vector(dims, "the mask", x.ndim)))
 
 
 @kernel("ReverseSequence")

@@ -13,7 +13,7 @@ from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import DType
 from tfg_ir.limits import MAX_TENSOR_BYTES
 from tfg_ir.ops.kernels.checks import broadcast_shape, require, reserve, same_shape
-from tfg_ir.ops.kernels.storage import compact, computable, expand, is_integer
+from tfg_ir.ops.kernels.storage import compact, computable, converted, expand, is_integer
 from tfg_ir.ops.kernels.table import Mode, family, kernel
 
 _SELU_SCALE = 1.0507009873554804934193349852946
@@ -153,7 +153,7 @@ def divide(x: Array, y: Array) -> Any:
 
 
 def _stored_quotient(x: Array, y: Array, dtype: DType) -> Array:
-    return np.asarray(x / y).astype(dtype.numpy).astype(x.dtype)
+    return converted(converted(np.asarray(x / y), dtype.numpy), x.dtype)
 
 
 @kernel("TruncateDiv", mode=Mode.ELEMENTWISE)
@@ -178,7 +178,7 @@ def truncate_modulo(x: Array, y: Array) -> Any:
 
 
 @kernel("FloorMod", mode=_LIBRARY)
-def floor_modulo(x: Array, y: Array) -> Array:
+def floor_modulo(x: Array, y: Array) -> Any:
     rest = truncate_modulo(x, y)
     return np.where((rest != 0) & ((rest < 0) != (y < 0)), rest + y, rest)
 

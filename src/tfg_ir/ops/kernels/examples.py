@@ -132,6 +132,7 @@ def parse_examples(
     ragged = [_ragged(examples, *feature) for feature in zip(keys[2], ragged_value_types)]
     if not serialized.ndim:
         sparse = [(indices[:, 1:], values, shape[1:]) for indices, values, shape in sparse]
+        ragged = [(values, splits[:0]) for values, splits in ragged]
         dense = [batch[0, ...] for batch in dense]
     return (
         *([parts[i] for parts in sparse] for i in range(3)),
@@ -144,9 +145,9 @@ def _parse_without_ragged(
     serialized: Array, names: Array, sparse: list[Any], dense: list[Any], *rest: Any
 ) -> tuple[list[Array], ...]:
     defaults, types, shapes = rest
-    keys = (np.array(some, object) for some in (sparse, dense, []))
+    sparse_keys, dense_keys, no_keys = (np.array(some, object) for some in (sparse, dense, []))
     return parse_examples(
-        *(serialized, names, *keys, defaults),
+        *(serialized, names, sparse_keys, dense_keys, no_keys, defaults),
         sparse_types=types,
         dense_shapes=shapes,
         ragged_value_types=[],

@@ -34,7 +34,8 @@ def gather_along(params: Array, indices: Array, axis: int, batch_dims: int) -> A
         return np.empty(shape, params.dtype)
     in_range(indices, params.shape[axis])
     if not batch_dims:
-        return params[(*[slice(None)] * axis, indices, ...)]
+        index: Any = (*[slice(None)] * axis, indices, ...)
+        return np.asarray(params[index])
     batch = math.prod(params.shape[:batch_dims])
     blocks = params.reshape(batch, math.prod(params.shape[batch_dims:axis]), params.shape[axis], -1)
     return np.take_along_axis(blocks, indices.reshape(batch, 1, -1, 1), 2).reshape(shape)

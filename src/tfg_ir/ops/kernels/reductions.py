@@ -107,7 +107,7 @@ family(Mode.NUMERIC, ArgMax=_position(np.argmax), ArgMin=_position(np.argmin))
 
 
 def _scan(operation: Any, identity: float) -> Any:
-    def run(x: Array, dimension: Array, *, exclusive: bool, reverse: bool) -> Array:
+    def run(x: Array, dimension: Array, *, exclusive: bool, reverse: bool) -> Any:
         axis = valid_axis(scalar(dimension, "the axis"), x.ndim)
         rows = np.moveaxis(x, axis, 0)[:: -1 if reverse else 1]
         totals = operation.accumulate(rows, 0, x.dtype)
@@ -169,16 +169,6 @@ def bucketize(x: Array, *, boundaries: list[float]) -> Any:
     require(boundaries == sorted(boundaries), "the boundaries are not sorted")
     compared = np.float64 if x.dtype == np.float64 else np.float32
     return np.searchsorted(np.array(boundaries, compared), x.astype(compared), "right")
-
-
-@kernel("BoostedTreesBucketize", mode=Mode.NUMERIC)
-def bucketize_features(features: list[Array], boundaries: list[Array]) -> list[Any]:
-    results = []
-    for values, bounds in zip(features, boundaries):
-        _require_ordered(ranked(values, 1, "a feature"))
-        require((np.diff(ranked(bounds, 1, "the boundaries")) >= 0).all(), "they are not sorted")
-        results.append(np.minimum(np.searchsorted(bounds, values), max(len(bounds) - 1, 0)))
-    return results
 
 
 @kernel("UniqueWithCounts")

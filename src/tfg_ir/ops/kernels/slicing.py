@@ -12,13 +12,13 @@ from tfg_ir.ops.kernels.table import Mode, kernel
 
 @kernel("Slice", mode=Mode.VIEW)
 def take_slice(x: Array, begin: Array, size: Array) -> Array:
-    index = []
+    index: list[Any] = []
     starts, counts = vector(begin, "the start", x.ndim), vector(size, "the size", x.ndim)
     for start, count, extent in zip(starts, counts, x.shape):
         stop = extent if count == -1 else start + count
         require(0 <= start <= stop <= extent, f"[{start}, {stop}) is not within [0, {extent})")
         index.append(slice(start, stop))
-    return x[(*index, ...)]
+    return x[tuple(index)] if index else x
 
 
 def _numpy_index(
@@ -70,7 +70,7 @@ def strided_slice(
     ellipsis_mask: int,
     new_axis_mask: int,
     shrink_axis_mask: int,
-) -> Array:
+) -> Any:
     masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     return x[_numpy_index(x.shape, begin, end, strides, masks)]
 

@@ -8,7 +8,17 @@ from typing import Any
 import numpy as np
 
 from tfg_ir.ir.tensors import Array
-from tfg_ir.ops.kernels.checks import in_range, ranked, require, reserve, valid_shape, vector
+from tfg_ir.ops.kernels.checks import (
+    in_range,
+    min_rank,
+    ranked,
+    require,
+    reserve,
+    scalar,
+    valid_shape,
+    vector,
+)
+from tfg_ir.ops.kernels.indexing import gather_along
 from tfg_ir.ops.kernels.storage import is_integer, zeros
 from tfg_ir.ops.kernels.table import Mode, kernel
 
@@ -110,3 +120,49 @@ def ragged_range(*bounds: Array) -> tuple[Array, Array]:
     splits = np.concatenate([[0], np.cumsum(counts := counts.astype(np.int64))])
     steps = np.arange(splits[-1]) - np.repeat(splits[:-1], counts)
     return splits, np.repeat(starts, counts) + steps * np.repeat(deltas, counts)
+
+
+def _row_lengths(splits: Array, total: int) -> Array:
+    lengths = np.diff(ranked(splits, 1, "the row splits"))
+    is_valid = len(splits) and splits[0] == 0 and splits[-1] == total and (lengths >= 0).all()
+    require(is_valid, "the row splits do not partition the values")
+    return lengths
+
+
+@kernel("RaggedGather")
+def ragged_gather(
+    splits: list[Array], values: Array, indices: Array, *, OUTPUT_RAGGED_RANK: int
+) -> tuple[list[Array], Array]:
+    is_simple = len(splits) == indices.ndim == OUTPUT_RAGGED_RANK == 1
+    require(is_simple, "only one ragged axis and a vector of indices are supported")
+    lengths = _row_lengths(splits[0], len(min_rank(values, 1)))
+    counts = lengths[in_range(indices, len(lengths))].astype(np.int64)
+    ends = np.cumsum(counts)
+    reserve([int(counts.sum())], np.int64)
+    places = np.arange(counts.sum()) + np.repeat(splits[0][indices] - (ends - counts), counts)
+    return [np.concatenate([[0], ends])], gather_along(values, places, 0, 0)
+
+
+@kernel("RaggedTensorToTensor")
+def ragged_to_dense(
+    shape: Array, values: Array, default: Array, parts: list[Array], *, row_partition_types: Any
+) -> Array:
+    total = len(min_rank(values, 1))
+    if row_partition_types == ["ROW_SPLITS"] and len(parts) == 1:
+        lengths = _row_lengths(parts[0], total)
+        count, rows = len(lengths), np.repeat(np.arange(len(lengths)), lengths)
+    else:
+        is_simple = row_partition_types == ["FIRST_DIM_SIZE", "VALUE_ROWIDS"] and len(parts) == 2
+        require(is_simple, "only one ragged axis is supported")
+        count = scalar(parts[0], "the number of rows")
+        rows = in_range(ranked(parts[1], 1, "the row numbers"), count, "row")
+        require(len(rows) == total and (np.diff(rows) >= 0).all(), "the row numbers are invalid")
+    columns = np.arange(total) - np.searchsorted(rows, rows)
+    natural = [count, int(columns.max(initial=-1)) + 1, *values.shape[1:]]
+    given = vector(shape, "the shape", len(natural)) if shape.ndim else [int(shape)] * len(natural)
+    sizes = reserve((n if size == -1 else size for size, n in zip(given, natural)), values.dtype)
+    require(sizes[2:] == values.shape[1:] and (shape.ndim or shape == -1), "the shape does not fit")
+    result = np.full(sizes, ranked(default, 0, "the default"), values.dtype)
+    kept = (rows < sizes[0]) & (columns < sizes[1])
+    result[rows[kept], columns[kept]] = values[kept]
+    return result

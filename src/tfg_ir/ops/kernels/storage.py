@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -97,6 +98,9 @@ def computable(x: Array) -> Array:
 def lowest_finite(dtype: DType, held_as: np.dtype[Any]) -> Any:
     if not dtype.is_float:
         return held_as.type(np.iinfo(dtype.numpy).min)
-    import ml_dtypes
+    return held_as.type(float_info(dtype.numpy).min)
 
-    return held_as.type(ml_dtypes.finfo(dtype.numpy).min)
+
+def float_info(dtype: np.dtype[Any]) -> Any:
+    """`np.finfo`, for the floats that NumPy lacks too."""
+    return import_module("ml_dtypes").finfo(dtype)

@@ -87,7 +87,7 @@ def reduce_join(x: Array, indices: Array, *, keep_dims: bool, separator: str | b
     # The first of the axes varies fastest.
     moved = np.moveaxis(x, axes[::-1], range(x.ndim - len(axes), x.ndim))
     rows = moved.reshape(math.prod(shape), math.prod(x.shape[axis] for axis in axes))
-    return string_array((_joined(row, as_bytes(separator)) for row in rows), shape)
+    return string_array((_joined(row.tolist(), as_bytes(separator)) for row in rows), shape)
 
 
 @kernel("StringLength", mode=Mode.BROADCAST)
@@ -135,9 +135,7 @@ def split(x: Array, sep: Array, *, maxsplit: int) -> tuple[Array, Array, Array]:
     texts, separator = vector(x, "the input"), scalar(sep, "the separator")
     _reserve_text(sum(map(len, texts)) * _OBJECT_BYTES)
     require(separator or maxsplit <= 0, "a limit needs a separator")
-    limit = maxsplit if maxsplit > 0 else -1
-    # Even with no separator, empty text is one empty word.
-    rows = [text.split(separator or None, limit) if text else [text] for text in texts]
+    rows = [text.split(separator or None, maxsplit) if maxsplit else [text] for text in texts]
     indices = np.array([(i, j) for i, row in enumerate(rows) for j in range(len(row))], np.int64)
     values = string_array((word for row in rows for word in row), [len(indices)])
     return indices.reshape(-1, 2), values, np.array([len(rows), max(map(len, rows), default=0)])

@@ -22,6 +22,7 @@ _FAMILIES = (
     "convolution",
     "elementwise",
     "examples",
+    "fused",
     "image",
     "indexing",
     "layers",

@@ -63,6 +63,7 @@ class Window:
         spans = [(n - 1) * rate + 1 for n, rate in zip(size, self.dilations)]
         self.paddings = self._paddings(spans, padding, explicit_paddings, data_format)
         self.padded_image = tuple(n + sum(pair) for n, pair in zip(image, self.paddings))
+        reserve_work(*size, _WORK_OF_A_STEP)
         fits = all(n >= span for n, span in zip(self.padded_image, spans))
         require(fits, f"a window of {spans} does not fit in an image of {list(image)}")
         self.output = tuple(
@@ -97,7 +98,7 @@ class Window:
         `work_each` is what the caller spends on an element of a view.
         """
         elements = len(x) * math.prod(self.output) * x.shape[-1]
-        reserve_work(*self.size, max(elements * work_each, _WORK_OF_A_STEP))
+        reserve_work(*self.size, elements, work_each)
         return ((at, x[self._under(at)]) for at in itertools.product(*map(range, self.size)))
 
     def _under(self, position: tuple[int, ...]) -> tuple[slice, ...]:
