@@ -137,8 +137,8 @@ def test_ends_are_named_after_keys(tmp_path):
             "twin": y,
             "both": product,
             "not legal": y + 1,
-            "echo": w,
-            "fed_w": variable,
+            "echo": variable,
+            "fed_w": w,
         }
 
     feeds = {"w": X, "both": X * 2}

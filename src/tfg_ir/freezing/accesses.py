@@ -37,8 +37,7 @@ class Order:
     """Which writes each node of a graph waits for."""
 
     def __init__(self, graph: Graph, writers: Collection[Operation]) -> None:
-        self.writers: list[Operation] = []
-        """In an order in which they may run."""
+        self._writers: list[Operation] = []
         self._bits: dict[Operation, int] = {}
         self._after: dict[Operation, int] = {}
         for op in topological_order(graph.body):
@@ -48,8 +47,12 @@ class Order:
                     after |= self._after.get(value.op, 0) | self._bits.get(value.op, 0)
             self._after[op] = after
             if op in writers:
-                self._bits[op] = 1 << len(self.writers)
-                self.writers.append(op)
+                self._bits[op] = 1 << len(self._writers)
+                self._writers.append(op)
+
+    def sorted(self, writers: Collection[Operation]) -> list[Operation]:
+        """In an order in which they may run."""
+        return sorted(writers, key=self._bits.__getitem__)
 
     def mask(self, writers: Collection[Operation]) -> int:
         return sum(self._bits[op] for op in writers)
@@ -58,7 +61,7 @@ class Order:
         """Of the writes in `mask`, the last that `op` waits for. One that it races with has not
         happened yet, which is among the things that TensorFlow may do."""
         found = self._after.get(op, 0) & mask
-        return self.writers[found.bit_length() - 1] if found else None
+        return self._writers[found.bit_length() - 1] if found else None
 
 
 def find_accesses(web: Web, entries: list[Value]) -> tuple[list[Access], dict[Value, Route]]:

@@ -87,8 +87,7 @@ def freeze_package(
         serving.keep_paths_in_tables(work)
     work.prune()
 
-    for name in defaulted:
-        context.note(f"{name!r} is not an input, so it takes its default")
+    context.notes += [f"{name!r} is not an input, so it takes its default" for name in defaulted]
     interface.add_missing_inputs(work, were_inputs_given)
     interface.name_after_keys(work, keys, freed_names)
     if tidy:

@@ -121,8 +121,10 @@ def unambiguous_keys(work: Workpiece, unkeyed: Collection[str]) -> set[str]:
 def add_output_nodes(work: Workpiece, keys: Collection[str]) -> None:
     """Give each output that will be named after its key a node of its own."""
     graph, made = work.graph, {end.key: end.tensor for end in work.inputs}
+    fed = set(made.values())
     for end in work.outputs:
-        if end.key not in keys or ":" not in end.tensor or end.tensor == f"{end.key}:0":
+        has_its_name = end.tensor == f"{end.key}:0" and end.tensor not in fed
+        if end.key not in keys or ":" not in end.tensor or has_its_name:
             continue
         if end.key not in made:
             value = tensor_of(graph, end)

@@ -169,7 +169,7 @@ class _Variable:
             return value
         after: dict[Operation | None, Value] = {None: value}
         writes = {a.op: a for a in scope.accesses if a.op in scope.writers and a[:2] in self._uses}
-        for op in filter(writes.__contains__, order.writers):
+        for op in order.sorted(writes):
             value = after[op] = self._write(writes[op], value, written.get(op))
         mask = order.mask(scope.writers)
         for access in scope.accesses:

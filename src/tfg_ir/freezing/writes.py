@@ -53,7 +53,7 @@ def drop_unobserved_writes(work: Workpiece, written: Sequence[Web]) -> None:
         raise _refusal(observed)
     for web in written:
         names = ", ".join(repr(op.name) for op in web.writers)
-        work.context.note(
+        work.context.notes.append(
             f"dropped {names}: no output depends on the variable {web.variables[0].name!r}"
         )
     for op in dict.fromkeys([op for web in written for op in web.writers]):
