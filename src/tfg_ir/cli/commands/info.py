@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from tfg_ir.cli import options
+from tfg_ir.cli import costs, looking, options
 from tfg_ir.cli.render import counted, echo, format_bytes, format_shape, print_json, print_table
 from tfg_ir.formats.detect import Format
 
@@ -15,19 +15,50 @@ _ROWS_SHOWN = 20
 
 @click.command()
 @options.model_argument
+@click.option("--cost", is_flag=True, help="Show the parameters, FLOPs and bytes of one run.")
+@looking.signature_option
+@options.list_option("--outputs", metavar="NAME,...", help="What that run computes.")
+@click.option(
+    "--shape",
+    "shapes",
+    multiple=True,
+    metavar="NAME=SIZES",
+    callback=lambda context, option, items: costs.parse_shapes(items),
+    help="The shape of an input of that run, as x=1,224,224,3.",
+)
+@click.option(
+    "--batch", type=click.IntRange(1), metavar="N", help="Its batch size, if open; by default 1."
+)
+@click.option(
+    "--depth", type=click.IntRange(1), metavar="N", help="Levels of scopes to tell apart."
+)
 @options.tags_option
 @options.op_list_option
 @options.json_option
-def command(path: str, tags: str | None, op_list: str | None, as_json: bool) -> None:
+def command(
+    path: str, cost: bool, tags: str | None, op_list: str | None, as_json: bool, **run: Any
+) -> None:
     """Show what a model is and how to call it.
 
     Lists its signatures or, if it has none, its likely inputs and outputs, with the dtypes and
     shapes that the file records; then its variables and its ops.
 
     \b
-    Example:
+    Examples:
       tfg info saved_model/
+      tfg info frozen.pb --cost --shape image=1,224,224,3
     """
+    run = {name: value for name, value in run.items() if value}
+    if cost:
+        from tfg_ir.model import inspecting
+
+        found = inspecting.cost(options.load_model(path, tags=tags, op_list=op_list), **run)
+        (print_json if as_json else costs.print_cost)(found)
+        return
+    if run:
+        raise click.UsageError(
+            "--signature, --outputs, --shape, --batch and --depth go with --cost"
+        )
     info = options.load_model(path, tags=tags, op_list=op_list, outline=True).info()
     if as_json:
         print_json(info)

@@ -1,0 +1,124 @@
+"""The bodies that a run enters: the graph, regions, and functions once for each set of shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from tfg_ir.analysis.costs.trips import range_length, while_trips
+from tfg_ir.analysis.shapes.propagation import Frame, Propagation
+from tfg_ir.analysis.shapes.survey import Survey
+from tfg_ir.dialect.boundary import Boundary
+from tfg_ir.dialect.graphs import Function, Graph, Module
+from tfg_ir.dialect.queries import FAMILY, data_arguments
+from tfg_ir.ir.blocks import Block
+from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.traversal import topological_order, upstream
+from tfg_ir.ir.types import Shape
+from tfg_ir.ir.values import Value
+from tfg_ir.ops.shapes import Fact
+
+MAX_SHAPES_PER_FUNCTION = 64
+"""Further calls of a function with yet other shapes are costed as if the shapes were unknown."""
+
+
+@dataclass(eq=False)
+class Body:
+    block: Block
+    frame: Frame
+    ops: list[Operation]
+    """Those that run, producers first."""
+    inner: dict[Operation, list[Body]] = field(default_factory=dict)
+    """What each call, branch or loop may enter."""
+
+    def shape(self, value: Value) -> Shape:
+        fact = self.frame.facts.get(value)
+        if fact is None or fact.shape is None:
+            return None
+        return tuple(size if isinstance(size, int) else None for size in fact.shape)
+
+    def integer(self, value: Value) -> int | None:
+        """The value of an integer or bool scalar."""
+        fact = self.frame.facts.get(value)
+        if fact is None or fact.shape != () or fact.value is None:
+            return None
+        return int(fact.value)
+
+    def trips(self, loop: Operation) -> int | None:
+        """Of a While or a For."""
+        initial = list(map(self.integer, loop.inputs))
+        if FAMILY[loop.kind.name] == "For":
+            start, limit, step = [*initial, None, None, None][:3]
+            known = start is not None and limit is not None and step
+            return range_length(start or 0, limit or 0, step or 1) if known else None
+        first, last = self.inner[loop][0], self.inner[loop][-1]
+        return while_trips(initial, (first.block, first.integer), (last.block, last.integer))
+
+
+class Bodies:
+    def __init__(
+        self, module: Module, graph: Graph, outputs: Sequence[Value], fed: Mapping[Value, Shape]
+    ) -> None:
+        self._survey = Survey(module, Boundary())
+        pinned: dict[Operation, list[Fact]] = {}
+        for value, shape in fed.items():
+            if value.op is not None:
+                facts = pinned.setdefault(value.op, [Fact(v.dtype) for v in value.op.outputs])
+                facts[value.index] = Fact(value.dtype, shape)
+        self._propagation = Propagation(self._survey, pinned, frozenset(), trust_hints=True)
+        self._known: dict[Function, dict[tuple[Fact, ...], Body]] = {}
+        self.recursive: list[Operation] = []
+        """Calls that are not followed, since they lead back to themselves."""
+        roots = [value.op for value in outputs if value.op and value not in fed]
+        needed = upstream(roots, fed.__contains__)
+        self.root = self._body(graph.body, self._propagation.frame(graph, ()), needed)
+        self.callees_first = self._explore()
+
+    def _body(self, block: Block, frame: Frame, needed: Mapping[Operation, None]) -> Body:
+        ops = (op for op in topological_order(block) if op in needed and op.control is not None)
+        return Body(block, frame, list(ops))
+
+    def _whole(self, block: Block, frame: Frame) -> Body:
+        ends = [block.terminator] if block.terminator else []
+        return self._body(block, frame, upstream(ends, lambda value: value.block is not block))
+
+    def _called(self, function: Function, arguments: Sequence[Fact] | None) -> Body:
+        known = self._known.setdefault(function, {})
+        key = tuple(arguments or ())
+        if arguments is None or (key not in known and len(known) >= MAX_SHAPES_PER_FUNCTION):
+            key = tuple(Fact(value.dtype) for value in data_arguments(function.body))
+        if key not in known:
+            known[key] = self._whole(function.body, self._propagation.frame(function, key))
+        return known[key]
+
+    def _entered(self, body: Body, active: set[Block]) -> Iterator[Body]:
+        for op in body.ops:
+            if op.regions:
+                blocks = (block for region in op.regions for block in region.blocks)
+                inner = [self._whole(block, body.frame) for block in blocks]
+            elif callees := self._survey.callees.get(op):
+                if any(function.body in active for function in callees):
+                    self.recursive.append(op)
+                    continue
+                passed = body.frame.passed
+                inner = [self._called(f, passed.get((op, i))) for i, f in enumerate(callees)]
+            else:
+                continue
+            if inner:
+                body.inner[op] = inner
+                yield from inner
+
+    def _explore(self) -> list[Body]:
+        order: dict[Body, None] = {}
+        active = {self.root.block}
+        stack = [(self.root, self._entered(self.root, active))]
+        while stack:
+            body = next(stack[-1][1], None)
+            if body is None:
+                done = stack.pop()[0]
+                active.remove(done.block)
+                order[done] = None
+            elif body not in order:
+                active.add(body.block)
+                stack.append((body, self._entered(body, active)))
+        return list(order)

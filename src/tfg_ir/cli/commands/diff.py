@@ -1,0 +1,106 @@
+"""`tfg diff`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+import click
+
+from tfg_ir.cli import looking, options
+from tfg_ir.cli.feeds import feed_option
+from tfg_ir.cli.render import counted, echo, print_json, print_notes
+
+_MARKS = {"removed": ("-", "red"), "added": ("+", "green"), "changed": ("~", "yellow")}
+_DETAILS_SHOWN = 20
+
+
+@click.command()
+@click.argument("first", metavar="A", type=click.Path(readable=False))
+@click.argument("second", metavar="B", type=click.Path(readable=False))
+@click.option("--run", is_flag=True, help="Also run both, and name the first tensor that differs.")
+@feed_option
+@options.list_option("--outputs", metavar="NAME,...", help="What --run compares: keys or tensors.")
+@click.option("--signature", metavar="KEY", help="What --run compares; by default, all of them.")
+@options.tags_option
+@options.op_list_option
+@options.json_option
+def command(
+    first: str,
+    second: str,
+    run: bool,
+    feeds: dict[str, Any],
+    outputs: list[str],
+    signature: str | None,
+    tags: str | None,
+    op_list: str | None,
+    as_json: bool,
+) -> None:
+    """Show how two models differ, whatever their format, order or encoding.
+
+    Compares nodes, edges, attributes, functions, signatures, weights and assets. Exits with 0 if
+    they are the same, 1 if they differ and 2 on an error.
+
+    \b
+    Examples:
+      tfg diff old.pb new.pbtxt
+      tfg diff v1/ v2/ --run
+    """
+    from tfg_ir.model import inspecting
+    from tfg_ir.model.model import Model
+
+    if (feeds or outputs or signature) and not run:
+        raise click.UsageError("--feed, --outputs and --signature go with --run")
+
+    def look() -> bool:
+        a, b = (looking.load_model_or_checkpoint(path, tags, op_list) for path in (first, second))
+        changes, ran = inspecting.diff(a, b), None
+        if not as_json:
+            _print_changes(changes)
+        if run:
+            if not (isinstance(a, Model) and isinstance(b, Model)):
+                raise click.UsageError("--run needs models, not bare checkpoints")
+            ran = inspecting.run_difference(a, b, feeds=feeds, outputs=outputs, signature=signature)
+        if as_json:
+            print_json({"changes": changes, "run": ran})
+        elif ran:
+            _print_run(ran)
+        return bool(changes or (ran and ran["mismatch"]))
+
+    looking.exit_as_diff_does(look)
+
+
+def _print_changes(changes: list[dict[str, Any]]) -> None:
+    from tfg_ir.reports.places import place
+
+    for change in changes:
+        mark, colour = _MARKS[change["change"]]
+        words = [mark, change["kind"], place(change["name"], change["function"])]
+        words.append(f"({change['op']})" if change["op"] else "")
+        words.append(f"[{','.join(change['tags'])}]" if change["tags"] else "")
+        echo(" ".join(filter(None, words)), fg=colour)
+        details = change["details"]
+        for detail in details[:_DETAILS_SHOWN]:
+            echo(f"    {detail['field']}: {_transition(detail)}")
+        if len(details) > _DETAILS_SHOWN:
+            echo(f"    and {len(details) - _DETAILS_SHOWN:,} more, which --json lists")
+    counts = Counter((change["kind"], change["change"]) for change in changes)
+    if counts:
+        parts = (f"{counted(count, kind)} {verb}" for (kind, verb), count in counts.items())
+        echo(", ".join(parts), bold=True)
+
+
+def _transition(detail: dict[str, Any]) -> str:
+    before, after = detail["before"] or "none", detail["after"] or "none"
+    if detail["note"] and before == after:
+        return f"{before}, {detail['note']}"
+    return f"{before} -> {after}"
+
+
+def _print_run(ran: dict[str, Any]) -> None:
+    print_notes(ran["notes"])
+    if found := ran["mismatch"]:
+        where = f"the output {found['output']!r} differs, first at {found['tensor']!r}"
+        echo(f"run with {ran['judge']}: {where}: {found['fault']}", bold=True)
+    else:
+        echo(f"run with {ran['judge']}: the results agree in {counted(ran['outputs'], 'output')}")

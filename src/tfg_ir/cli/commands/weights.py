@@ -1,0 +1,72 @@
+"""`tfg weights`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from tfg_ir.cli import looking, options, render
+
+
+@click.command()
+@options.model_argument
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    type=click.Path(readable=False),
+    help="Export them to a .npz or a .safetensors file.",
+)
+@click.option("--checkpoint", metavar="PREFIX", help="Variables, if not the model's own.")
+@options.tags_option
+@options.op_list_option
+@options.json_option
+def command(
+    path: str,
+    output: str | None,
+    checkpoint: str | None,
+    tags: str | None,
+    op_list: str | None,
+    as_json: bool,
+) -> None:
+    """List or export the variables and constants of a model, or of a bare checkpoint.
+
+    \b
+    Examples:
+      tfg weights saved_model/
+      tfg weights model.ckpt-1000 -o weights.safetensors
+    """
+    from tfg_ir.model.inspecting import weights
+
+    found = weights(looking.load_model_or_checkpoint(path, tags, op_list), checkpoint=checkpoint)
+    rows = [weight.describe() for weight in found.values()]
+    report: dict[str, Any] = {"weights": rows}
+    if output is not None:
+        from tfg_ir.reports.archives import save_weights
+
+        saved = save_weights(found.values(), output)
+        render.print_notes(saved.notes)
+        report.update(written=saved.names, notes=saved.notes)
+    if as_json:
+        render.print_json(report)
+    elif output is not None:
+        render.echo(f"wrote {render.counted(len(saved.names), 'tensor')} to {output}")
+    else:
+        _print_list(rows)
+
+
+def _print_list(rows: list[dict[str, Any]]) -> None:
+    render.print_table(map(_cells, rows), align="<<<>")
+    for kind in ("variable", "constant"):
+        if sizes := [row["bytes"] or 0 for row in rows if row["kind"] == kind]:
+            total = render.format_bytes(sum(sizes))
+            render.echo(f"{render.counted(len(sizes), kind)}, {total}", bold=True)
+    if not rows:
+        render.echo("no variables or constants")
+
+
+def _cells(row: dict[str, Any]) -> tuple[str, ...]:
+    size = "" if row["bytes"] is None else render.format_bytes(row["bytes"])
+    name = row["name"] + ("" if row["has_value"] else " (no value)")
+    return row["kind"], row["dtype"], render.format_shape(row["shape"]), size, name

@@ -1,0 +1,73 @@
+"""The options and the tables of `tfg info --cost`."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import click
+
+from tfg_ir.cli.render import echo, format_bytes, format_shape, print_notes, print_table
+
+_ROWS_SHOWN = 15
+_SIZE = r"([0-9]{1,18}|\?|-1)"
+_SHAPE = re.compile(f"({_SIZE}([x,]{_SIZE})*)?")
+
+
+def parse_shapes(items: tuple[str, ...]) -> dict[str, list[int | None]]:
+    shapes = {}
+    for item in items:
+        name, _, sizes = item.rpartition("=")
+        if not name or not _SHAPE.fullmatch(sizes):
+            raise click.BadParameter(f"{item!r} is not like x=1,224,224,3", param_hint="--shape")
+        shapes[name] = [int(size) if size.isdigit() else None for size in re.findall(_SIZE, sizes)]
+    return shapes
+
+
+def print_cost(cost: dict[str, Any]) -> None:
+    total, floor = cost["total"], "" if cost["complete"] else "at least "
+    subject = ", ".join(cost["outputs"][:3]) + (" and more" if cost["outputs"][3:] else "")
+    subject = f"signature {cost['signature']}" if cost["signature"] else subject
+    echo(f"cost of one run of {subject}", bold=True)
+    inputs = list(cost["inputs"].items())[:_ROWS_SHOWN]
+    loops = [(name, turns) for name, turns in cost["loops"].items() if turns is not None]
+    rows = [
+        *(("input", f"{name} {format_shape(shape)}") for name, shape in inputs),
+        *(("loop", f"{name}, {turns:,} turns") for name, turns in loops[:_ROWS_SHOWN]),
+        ("parameters", f"{total['parameters']:,} ({format_bytes(total['parameter_bytes'])})"),
+        ("FLOPs", f"{floor}{total['flops']:,} ({_rounded(total['flops'])})"),
+        ("outputs of all nodes", floor + format_bytes(total["output_bytes"])),
+    ]
+    print_table(rows, indent=2)
+    for key in ("op", "scope"):
+        _print_shares(key, cost[f"by_{key}"], total["flops"])
+    print_notes(cost["notes"])
+
+
+def _print_shares(key: str, costs: dict[str, dict[str, int]], total_flops: int) -> None:
+    rows = [
+        (
+            _rounded(cost["flops"]),
+            f"{cost['flops'] / (total_flops or 1):.1%}",
+            f"{cost['parameters']:,}",
+            format_bytes(cost["output_bytes"]),
+            f"{cost['nodes']:,}",
+            name or "(no scope)",
+        )
+        for name, cost in costs.items()
+        if cost["flops"] or cost["parameters"] or cost["output_bytes"]
+    ]
+    if rows:
+        echo()
+        echo(f"by {key}", bold=True)
+        header = ("FLOPs", "share", "parameters", "outputs", "nodes", key)
+        print_table([header, *rows[:_ROWS_SHOWN]], indent=2, align=">>>>>")
+    if len(rows) > _ROWS_SHOWN:
+        echo(f"  and {len(rows) - _ROWS_SHOWN:,} more, which --json lists")
+
+
+def _rounded(count: int) -> str:
+    for power, prefix in ((15, "P"), (12, "T"), (9, "G"), (6, "M"), (3, "k")):
+        if count >= 10**power:
+            return f"{count / 10**power:,.2f} {prefix}"
+    return str(count)

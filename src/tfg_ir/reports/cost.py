@@ -1,0 +1,120 @@
+"""What one call of a model costs, as data that JSON can hold."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from tfg_ir.analysis.costs import Cost, Estimate, estimate
+from tfg_ir.analysis.costs.estimate import MAX_SCOPE_DEPTH
+from tfg_ir.errors import NotFoundError
+from tfg_ir.formats.package import MetaGraph
+from tfg_ir.ir.traversal import upstream
+from tfg_ir.ir.values import Value
+from tfg_ir.reports.endpoints import find_endpoints
+
+_DOMINANT_SHARE = 0.9
+
+
+def model_cost(
+    metagraph: MetaGraph,
+    *,
+    signature: str | None = None,
+    outputs: Sequence[str] = (),
+    shapes: Mapping[str, Sequence[int | None]] | None = None,
+    batch: int = 1,
+    depth: int | None = None,
+) -> dict[str, Any]:
+    graph, ends = metagraph.graph, find_endpoints(metagraph, signature, outputs)
+    if not ends.outputs:
+        raise NotFoundError("cannot tell what the outputs are; name them with --outputs")
+    fed = dict(ends.inputs)
+    for name, given in (shapes or {}).items():
+        sizes = (None if size is None or size < 0 else size for size in given)
+        fed[ends.keys.get(name) or graph.tensor(name)] = tuple(sizes)
+    read = _read_values(ends.outputs, fed)
+    fed = {value: shape for value, shape in fed.items() if value in read}
+    batched = {v: (batch, *shape[1:]) for v, shape in fed.items() if shape and shape[0] is None}
+    fed |= batched
+
+    found = estimate(metagraph.module, graph, ends.outputs, fed)
+    total, by_op = Cost(), defaultdict[str, Cost](Cost)
+    for (_, op), cost in found.costs.items():
+        total.add(cost)
+        by_op[op].add(cost)
+    gaps = list(_gaps(found))
+    assumed = [f"the batch size is open, and was taken to be {batch}"] if batched else []
+    return {
+        "signature": ends.signature,
+        "inputs": {v.name: None if shape is None else list(shape) for v, shape in fed.items()},
+        "outputs": [value.name for value in ends.outputs],
+        "total": asdict(total),
+        "complete": not gaps,
+        "by_op": _ranked(by_op),
+        "by_scope": _ranked(_by_scope(found, depth or _telling_depth(found, total))),
+        "loops": found.loops,
+        "unknown_shapes": dict(found.unknown_shapes.most_common()),
+        "unknown_formulas": dict(found.unknown_formulas.most_common()),
+        "notes": [*assumed, *_branch_notes(found), *gaps],
+    }
+
+
+def _read_values(outputs: list[Value], fed: Mapping[Value, object]) -> set[Value]:
+    needed = upstream([value.op for value in outputs if value.op], fed.__contains__)
+    return {*outputs, *(value for op in needed for inner in op.walk() for value in inner.inputs)}
+
+
+def _by_scope(found: Estimate, depth: int) -> dict[str, Cost]:
+    costs = defaultdict[str, Cost](Cost)
+    for (scope, _), cost in found.costs.items():
+        costs["/".join(scope[:depth])].add(cost)
+    return costs
+
+
+def _telling_depth(found: Estimate, total: Cost) -> int:
+    """The first at which no one scope holds nearly everything."""
+    for depth in range(1, MAX_SCOPE_DEPTH):
+        name, largest = max(
+            _by_scope(found, depth).items(), key=lambda item: _weight(item[1]), default=("", total)
+        )
+        measure = next((i for i, amount in enumerate(_weight(total)) if amount), 0)
+        is_spread = _weight(largest)[measure] < _DOMINANT_SHARE * _weight(total)[measure]
+        if is_spread or not name or name.count("/") + 1 < depth:
+            return depth
+    return MAX_SCOPE_DEPTH
+
+
+def _weight(cost: Cost) -> tuple[int, ...]:
+    return cost.flops, cost.parameters, cost.output_bytes, cost.nodes
+
+
+def _ranked(costs: Mapping[str, Cost]) -> dict[str, dict[str, int]]:
+    names = sorted(sorted(costs), key=lambda name: _weight(costs[name]), reverse=True)
+    return {name: vars(costs[name]) for name in names}
+
+
+def _branch_notes(found: Estimate) -> Iterator[str]:
+    if found.choices:
+        yield "of each If and Case, the costliest branch is counted"
+    if found.has_switches:
+        yield "of branches made of Switch and Merge, both sides are counted"
+
+
+def _gaps(found: Estimate) -> Iterator[str]:
+    if found.unknown_shapes:
+        ops = _listed(found.unknown_shapes)
+        yield f"left out for unknown shapes: {ops}; give the inputs' shapes with --shape"
+    if found.unknown_formulas:
+        yield f"the FLOPs of these are not counted: {_listed(found.unknown_formulas)}"
+    if unknown := [name for name, trips in found.loops.items() if trips is None]:
+        others = f" and {len(unknown) - 1:,} more" if unknown[1:] else ""
+        yield f"loops with an unknown number of turns are counted once: {unknown[0]!r}{others}"
+    if found.recursive_calls:
+        yield "recursive calls are not followed"
+
+
+def _listed(counts: Counter[str]) -> str:
+    shown = [f"{count:,} {op}" for op, count in counts.most_common(5)]
+    return ", ".join(shown) + (" and others" if len(counts) > len(shown) else "")

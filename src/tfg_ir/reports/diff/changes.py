@@ -1,0 +1,115 @@
+"""Comparing things that are described as named fields, and wording what differs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeAlias, TypeVar
+
+from tfg_ir.ir import attributes as attrs
+from tfg_ir.ir.tensors import Array, Tensor
+from tfg_ir.ir.types import DType, Shape
+from tfg_ir.reports.places import shortened
+
+Change: TypeAlias = dict[str, Any]
+Fields: TypeAlias = Mapping[str, object]
+_T = TypeVar("_T")
+
+_WIDTH = 100
+_SHOWN_ELEMENTS = 8
+
+
+def compare(
+    kind: str,
+    before: Mapping[str, _T],
+    after: Mapping[str, _T],
+    fields: Callable[[_T], Fields],
+    function: str | None = None,
+) -> Iterator[Change]:
+    """The things of one kind that were removed, added or changed, by name."""
+    for name in sorted(before.keys() | after.keys()):
+        old, new = (fields(side[name]) if name in side else None for side in (before, after))
+        if old != new:
+            is_changed = old is not None and new is not None
+            yield {
+                "change": "changed" if is_changed else "added" if old is None else "removed",
+                "kind": kind,
+                "name": name,
+                "function": function,
+                "tags": [],
+                "op": (new or old or {}).get("op"),
+                "details": list(_details(old or {}, new or {})) if is_changed else [],
+            }
+
+
+def _details(before: Fields, after: Fields) -> Iterator[dict[str, str | None]]:
+    for field in {**before, **after}:
+        old, new = before.get(field), after.get(field)
+        if old == new:
+            continue
+        if isinstance(old, frozenset) and isinstance(new, frozenset):
+            old, new = old - new, new - old
+        texts = [None if side is None else shortened(describe(side), _WIDTH) for side in (old, new)]
+        note = _distance(old, new) if isinstance(old, Tensor) and isinstance(new, Tensor) else None
+        yield {"field": field, "before": texts[0], "after": texts[1], "note": note}
+
+
+def type_text(dtype: DType | None, shape: Shape) -> str:
+    sizes = "*" if shape is None else ", ".join("?" if n is None else str(n) for n in shape)
+    return f"{dtype.name if dtype else ''}[{sizes}]"
+
+
+def describe(value: object) -> str:
+    match value:
+        case Tensor():
+            is_short = value.size <= _SHOWN_ELEMENTS and len(value.shape) <= 2 and value.size
+            shown = f" {_elements(value)}" if is_short else ""
+            return type_text(value.dtype, value.shape) + shown
+        case attrs.ShapeAttr():
+            return type_text(None, value.value)
+        case attrs.FloatAttr():
+            return f"{value.value:.9g}"
+        case attrs.ArrayAttr():
+            return f"[{', '.join(map(describe, value.items))}]"
+        case attrs.DictAttr():
+            return f"{{{', '.join(f'{key}: {describe(value[key])}' for key in sorted(value))}}}"
+        case attrs.FuncAttr():
+            return f"@{value.name}{describe(value.attributes) if value.attributes else ''}"
+        case attrs.SymbolRefAttr():
+            return f"@{value.name}"
+        case attrs.Attribute():
+            return repr(value.plain())
+        case frozenset():
+            return ", ".join(sorted(map(describe, value))) or "none"
+    return str(value)
+
+
+def _elements(tensor: Tensor) -> str:
+    items = [repr(x) if isinstance(x, bytes) else str(x) for x in tensor.numpy().flat]
+    return f"[{', '.join(items)}]" if tensor.shape else items[0]
+
+
+def _distance(old: Tensor, new: Tensor) -> str | None:
+    """Works on the stored elements, so that a splat is never expanded."""
+    import numpy as np
+
+    if (old.dtype, old.shape) != (new.dtype, new.shape) or old.size == 1:
+        return None
+    stored = max(old.stored_count, new.stored_count)
+    a, b = _first_elements(old, stored), _first_elements(new, stored)
+    if old.dtype.bits:
+        rows = [np.ascontiguousarray(x).view(np.uint8).reshape(stored, -1) for x in (a, b)]
+        differs = (rows[0] != rows[1]).any(axis=1)
+    else:
+        differs = a != b
+    count = int(np.count_nonzero(differs)) + (old.size - stored) * bool(differs[-1])
+    text = f"{count:,} of {old.size:,} elements differ"
+    if not old.dtype.bits:
+        return text
+    wide = np.complex128 if old.dtype.category == "complex" else np.float64
+    with np.errstate(all="ignore"):
+        largest = np.abs(a[differs].astype(wide) - b[differs].astype(wide)).max()
+    return f"{text}, by at most {largest:.3g}"
+
+
+def _first_elements(tensor: Tensor, count: int) -> Array:
+    return Tensor(tensor.dtype, (count,), tensor.data).numpy()

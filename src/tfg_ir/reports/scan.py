@@ -1,0 +1,96 @@
+"""The nodes by which a model could reach outside its process."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tfg_ir.dialect.queries import FAMILY
+from tfg_ir.formats.package import MetaGraph, Package
+from tfg_ir.ir.attributes import DictAttr, PlaceholderAttr, StringAttr, walk_attributes
+from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.tensors import Tensor
+from tfg_ir.ops.dangers import Danger, dangers_of
+from tfg_ir.ops.registry import standard_op_names
+from tfg_ir.reports.hidden_graphs import HiddenNode, hidden_nodes
+from tfg_ir.reports.places import function_name, nodes_of, shortened
+from tfg_ir.reports.reach import Reach
+
+CUSTOM = "custom op"
+_KERAS_METADATA = "keras_metadata.pb"
+_LAMBDA_LAYER = re.compile(rb'"class_name"\s*:\s*"Lambda"')
+_ANY_FILE = StringAttr("file://")
+
+
+def scan_metagraph(metagraph: MetaGraph, loading: Sequence[Operation]) -> Iterator[dict[str, Any]]:
+    module, reach = metagraph.module, Reach(metagraph, loading)
+    hidden: dict[int, list[tuple[HiddenNode, list[str]]]] = {}
+    for graph in module.graphs:
+        for op in nodes_of(graph):
+            name, attributes = op.kind.name, op.attributes
+            is_defined = bool(op.regions and name in FAMILY) or bool(module.function(name))
+            if id(attributes) not in hidden:
+                hidden[id(attributes)] = [
+                    (node, risks)
+                    for node in hidden_nodes(attributes)
+                    if (risks := _risks(node.op, node.attributes, node.is_call))
+                ]
+            own = _risks(name, attributes, is_defined)
+            if not (own or hidden[id(attributes)]):
+                continue
+            found = _finding(name, own, reach.uses_of(op))
+            found.update(node=op.name, function=function_name(graph), tags=list(metagraph.tags))
+            if own:
+                yield found | {"target": _target(op) if CUSTOM not in own else None}
+            for node, risks in hidden[id(attributes)]:
+                yield found | {"op": node.op, "risks": risks, "hidden": list(node.path)}
+
+
+def scan_keras_metadata(package: Package) -> Iterator[dict[str, Any]]:
+    """Keras keeps a Lambda layer's Python bytecode beside the graph, and runs it when loading."""
+    sources = {}
+    if _KERAS_METADATA in package.side_files:
+        sources[_KERAS_METADATA] = package.side_file(_KERAS_METADATA).read_bytes()
+    objects = (node for m in package.metagraphs for node in m.proto.object_graph_def.nodes)
+    sources["object graph"] = "".join(node.user_object.metadata for node in objects).encode()
+    for source, data in sources.items():
+        if _LAMBDA_LAYER.search(data):
+            found = _finding("Lambda", [Danger.PYTHON.value], ["loading in Keras"])
+            yield found | {"node": source}
+
+
+def _finding(op: str, risks: list[str], uses: list[str]) -> dict[str, Any]:
+    return {
+        "op": op,
+        "risks": risks,
+        "node": None,
+        "function": None,
+        "hidden": [],
+        "target": None,
+        "tags": [],
+        "reached_by": uses,
+    }
+
+
+def _risks(op: str, attributes: DictAttr, is_defined: bool) -> list[str]:
+    # In a generic function the caller chooses such an attribute, and may name a file.
+    chosen = {
+        name: _ANY_FILE
+        for name, value in attributes.entries.items()
+        if isinstance(value, PlaceholderAttr)
+    }
+    risks = [danger.value for danger in dangers_of(op, attributes.updated(chosen))]
+    return risks if is_defined or op in standard_op_names() else [*risks, CUSTOM]
+
+
+def _target(op: Operation) -> str | None:
+    """The path or the address, where the node spells it out."""
+    urls = (a for a in walk_attributes(op.attributes) if isinstance(a, StringAttr))
+    texts = [url.data for url in urls if b"://" in url.data]
+    slot = int(op.kind.name.startswith("InitializeTable"))
+    for value in op.inputs[slot : slot + 1]:
+        tensor = value.op and value.op.is_a("Const") and value.op.attributes.typed("value", Tensor)
+        if tensor and isinstance(tensor.data, tuple):
+            texts += tensor.data[:1]
+    return shortened(texts[0].decode(errors="backslashreplace"), 200) if texts else None

@@ -1,0 +1,78 @@
+"""A model's constants and variables, by name. Nothing is read until it is asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from tfg_ir.dialect.graphs import Module
+from tfg_ir.formats.checkpoint import Checkpoint
+from tfg_ir.formats.checkpoint.base import OBJECT_GRAPH_KEY
+from tfg_ir.ir.tensors import Array, Tensor
+from tfg_ir.ir.types import DType, Shape, element_count
+from tfg_ir.reports.places import function_name, place
+
+CONSTANT, VARIABLE = "constant", "variable"
+
+
+@dataclass(frozen=True)
+class Weight:
+    name: str
+    """A node, `node@function`, or a key of the checkpoint."""
+    kind: str
+    """`constant` or `variable`."""
+    dtype: DType
+    shape: Shape
+    read: Callable[[], Tensor] = field(repr=False, compare=False)
+    """Raises an error that says why, if there is no value."""
+    has_value: bool = True
+
+    def numpy(self) -> Array:
+        """A read-only array. A splat is a broadcast view, which takes no memory."""
+        return self.read().numpy()
+
+    def describe(self) -> dict[str, Any]:
+        count = element_count(self.shape)
+        return {
+            "name": self.name,
+            "kind": self.kind,
+            "dtype": self.dtype.name,
+            "shape": None if self.shape is None else list(self.shape),
+            "bytes": None if count is None or not self.dtype.bits else count * self.dtype.itemsize,
+            "has_value": self.has_value,
+        }
+
+
+def constants(module: Module) -> Iterator[Weight]:
+    for graph in module.graphs:
+        for op in graph.find("Const"):
+            if tensor := op.attributes.typed("value", Tensor):
+                name = place(op.name or "Const", function_name(graph))
+                yield Weight(name, CONSTANT, tensor.dtype, tensor.shape, partial(_same, tensor))
+
+
+def _same(tensor: Tensor) -> Tensor:
+    return tensor
+
+
+def stored_variables(checkpoint: Checkpoint, besides: Collection[str] = ()) -> Iterator[Weight]:
+    for key, entry in checkpoint.entries.items():
+        if key != OBJECT_GRAPH_KEY and key not in besides:
+            is_readable = bool(entry.dtype.bits) or entry.dtype.category == "string"
+            read = partial(checkpoint.read, key)
+            yield Weight(key, VARIABLE, entry.dtype, entry.shape, read, is_readable)
+
+
+def by_name(weights: Iterable[Weight]) -> dict[str, Weight]:
+    """One whose name is taken, as it can be in a region, gets `#2` or the like after it."""
+    named: dict[str, Weight] = {}
+    counts: dict[str, int] = {}
+    for weight in weights:
+        name = weight.name
+        while name in named:
+            counts[weight.name] = counts.get(weight.name, 1) + 1
+            name = f"{weight.name}#{counts[weight.name]}"
+        named[name] = weight if name == weight.name else replace(weight, name=name)
+    return named
