@@ -22,8 +22,11 @@ _BRANCHING = frozenset({*_FUNCTIONAL, "Switch", "RefSwitch"})
 
 
 def resolve_branches(module: Module, context: PassContext) -> bool:
-    """A constant If or Case becomes a call, for `inline_calls`. A constant Switch is bypassed and
-    its dead side cut from its Merges, for `prune`."""
+    """If, Case and Switch on a constant condition.
+
+    An If or a Case becomes a call, for `inline_calls`. A Switch is bypassed and its dead side cut
+    from its Merges, for `prune`.
+    """
     effects = Effects(module)
     changed = False
     for graph in module.graphs:

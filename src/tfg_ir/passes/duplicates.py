@@ -20,7 +20,8 @@ _ONE_OF_A_KIND = (DATAFLOW_OPS | PLACEHOLDER_OPS) - {"Switch", "Enter"}
 
 
 def merge_duplicates(surgery: Surgery, context: PassContext) -> bool:
-    """One sweep is enough where producers stand before their users."""
+    """Equal constants and common subexpressions."""
+    # One sweep is enough, since producers stand before their users.
     first_of: dict[Hashable, Operation] = {}
     essences = _Essences()
     count = 0

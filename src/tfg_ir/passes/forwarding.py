@@ -18,7 +18,7 @@ _MAX_SOURCES = 64
 
 
 def simplify_controls(surgery: Surgery, context: PassContext) -> bool:
-    """Look through NoOps and their like, then drop the edges that others imply."""
+    """NoOps, and control edges that other edges imply."""
     bypassed: dict[Operation, bool] = {}
     count = 0
     for op in surgery.graph.regions[0].walk():
@@ -106,6 +106,7 @@ def _hand_controls_to_readers(op: Operation, surgery: Surgery) -> bool:
 
 
 def remove_identities(surgery: Surgery, context: PassContext) -> bool:
+    """Identity nodes, and Switches that only carry a constant into a branch."""
     count = 0
     for op in surgery.graph.regions[0].walk():
         if op.kind.name == "Identity" and len(op.inputs) == 1 and surgery.is_rewritable(op):

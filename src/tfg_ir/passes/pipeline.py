@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 
 from tfg_ir.analysis.effects import Effects
 from tfg_ir.analysis.shapes import infer_shapes
@@ -25,9 +24,15 @@ from tfg_ir.rewrite.driver import Rewriter
 from tfg_ir.rewrite.rule import Rule
 from tfg_ir.rewrite.surgery import Surgery
 
+
+def _inline_within_budget(module: Module, context: PassContext) -> bool:
+    """Calls, as far as copying their functions keeps the model within its size."""
+    return inline_calls(module, context, within_budget=True)
+
+
 MODULE_STEPS: dict[str, Callable[[Module, PassContext], bool]] = {
     "resolve-branch": resolve_branches,
-    "inline": partial(inline_calls, within_budget=True),
+    "inline": _inline_within_budget,
     "narrow-signature": narrow_signatures,
 }
 GRAPH_STEPS: dict[str, Callable[[Surgery, PassContext], bool]] = {

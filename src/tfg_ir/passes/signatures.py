@@ -34,7 +34,7 @@ _FIXED_SIGNATURE = (
 
 
 def narrow_signatures(module: Module, context: PassContext) -> bool:
-    """Touches only functions that one node alone refers to."""
+    """Unused arguments, results and loop state, of functions that one node alone refers to."""
     if not module.functions or context.boundary is None:
         return False
     effects = Effects(module)

@@ -39,6 +39,10 @@ class Layer:
         return not (self.op.is_a(*_TRANSPOSED) or attrs.get("transpose_b") or attrs.get("adj_y"))
 
     @property
+    def _unbiased(self) -> Value:
+        return (self.reshapes[-1] if self.reshapes else self.op).output
+
+    @property
     def channels(self) -> int:
         *_, second_last, last = self.weights.shape
         if self.op.is_a("DepthwiseConv2dNative"):
@@ -81,16 +85,22 @@ class Layer:
             return None
         if bias is not None and (self.rank or 0) < 2:
             return None
-        inputs = list(self.op.inputs)
-        if weights is not None:
-            inputs[1] = b.const(weights, name=f"{b.scope}weights")
-        value = b.like(self.op, inputs)
-        for reshape in self.reshapes:
+        value = self._unbiased if weights is None else with_weights(b, self.op, weights)
+        for reshape in self.reshapes if weights is not None else ():
             value = b.like(reshape, [value, *reshape.inputs[1:]])
         if bias is not None:
             layout = "NCHW" if self.channels_first else "NHWC"
             value = b.BiasAdd(value, b.const(bias, name=f"{b.scope}bias"), data_format=layout)
         return value
+
+
+def with_weights(b: RuleBuilder, op: Operation, weights: Array, x: Value | None = None) -> Value:
+    """A copy of a linear op. It computes something else, so it is only named after the old one."""
+    stem = f"{op.name or op.kind.name}/folded"
+    constant = b.const(weights, name=f"{stem}/weights")
+    value = b.like(op, [x or op.inputs[0], constant, *op.inputs[2:]])
+    b.created[-1].set_name(b.block.unique_name(stem))
+    return value
 
 
 def is_moderate(scale: Array) -> bool:

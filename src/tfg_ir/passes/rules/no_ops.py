@@ -14,13 +14,13 @@ _REDUCTIONS = ("Sum", "Prod", "Mean", "Max", "Min", "All", "Any")
 
 @rule(P.op("StopGradient", "PreventGradient", "IdentityN")(...))
 def remove_gradient_marks(b: RuleBuilder, op: Operation) -> list[Value | None] | None:
-    """These matter only to training, so the rule is off in a model that has variables."""
+    """StopGradient and custom gradients' marks, in a model that has no variables to train."""
     return _passed_on(b, op)
 
 
 @rule(P.IdentityN(...))
 def remove_identity_n(b: RuleBuilder, op: Operation) -> list[Value | None] | None:
-    """Unless it marks a custom gradient."""
+    """An IdentityN that marks no custom gradient."""
     return None if "_gradient_op_type" in op.attributes else _passed_on(b, op)
 
 

@@ -14,6 +14,7 @@ from tfg_ir.passes.rules.linear import (
     is_moderate,
     linear_weights,
     loses_a_term,
+    with_weights,
 )
 from tfg_ir.passes.rules.shared import ADD
 from tfg_ir.rewrite.patterns import P
@@ -109,7 +110,7 @@ def fold_input_scale(
         scaled = weights * (scale if is_transposed else scale[:, None])
     if not (is_moderate(scale) and np.isfinite(scaled).all()):
         return None
-    return b.like(op, [x, b.const(scaled, name=f"{b.scope}weights")])
+    return with_weights(b, op, scaled, x)
 
 
 _NORM = _FUSED("x", *_STATISTICS, is_training=False, data_format="NHWC")
@@ -131,3 +132,20 @@ def fold_into_batch_norm(
     if not (np.isfinite(scale).all() and np.isfinite(offset).all()):
         return None
     return b.like(norm, [norm.inputs[0], b.const(scale), b.const(offset), *norm.inputs[3:]])
+
+
+_BIASED = P.BiasAdd("x", P.const("bias"), data_format="NHWC").once()
+
+
+@rule(_FUSED(_BIASED, "_", "_", P.const("mean"), "_", is_training=False, data_format="NHWC"))
+def fold_bias_into_mean(
+    b: RuleBuilder, op: Operation, x: Value, bias: Array, mean: Array
+) -> Value | None:
+    """A bias before a batch norm that has no weights to be folded into."""
+    if bias.shape != mean.shape or bias.dtype != mean.dtype:
+        return None
+    with np.errstate(all="ignore"):
+        shifted = mean - bias
+    if not np.isfinite(shifted).all():
+        return None
+    return b.like(op, [x, *op.inputs[1:3], b.const(shifted), op.inputs[4]])
