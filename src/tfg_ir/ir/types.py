@@ -46,7 +46,7 @@ OPAQUE = Type("!tf_type.tensor")
 class DType(Type):
     """The type of a tensor's elements."""
 
-    __slots__ = ("base", "bits", "category", "enum", "name", "subtypes")
+    __slots__ = ("base", "bits", "category", "enum", "itemsize", "name", "subtypes")
     _variants: ClassVar[dict[tuple[DType, tuple[TensorType, ...]], DType]] = {}
 
     name: str
@@ -55,6 +55,8 @@ class DType(Type):
     """bool, int, uint, float, complex, qint, quint, string, resource, variant or index."""
     bits: int
     """0 where elements have no fixed size."""
+    itemsize: int
+    """Bytes for one element; narrow types take a whole byte."""
     enum: int | None
     """The number in `DataType`; `None` for a type of MLIR's that TensorFlow lacks."""
     base: DType
@@ -68,6 +70,7 @@ class DType(Type):
             known = Type._by_text[text] = object.__new__(cls)
             known.text, known.name, known.category = text, name, category
             known.bits, known.enum, known.base, known.subtypes = bits, enum, known, ()
+            known.itemsize = (bits + 7) // 8
         return known
 
     def __repr__(self) -> str:
@@ -91,11 +94,6 @@ class DType(Type):
         return self.category in ("int", "uint")
 
     @property
-    def itemsize(self) -> int:
-        """Bytes for one element; narrow types take a whole byte."""
-        return (self.bits + 7) // 8
-
-    @property
     def numpy(self) -> np.dtype[Any]:
         """Quantized dtypes are plain integers; strings and handles are Python objects."""
         import numpy as np
@@ -106,7 +104,7 @@ class DType(Type):
             return np.dtype(self.base.name[1:])
         if self.enum is None:
             return np.dtype(f"{'u' if self.category == 'uint' else 'i'}{self.itemsize}")
-        if hasattr(np, self.base.name) or self.category == "bool":
+        if self.category == "bool" or hasattr(np, self.base.name):
             return np.dtype(self.base.name)
         import ml_dtypes
 
