@@ -23,8 +23,15 @@ _SPARE_REWRITES = 1000
 _INDEXED_INPUTS = 2
 
 
+def rewrite_limit(node_count: int) -> int:
+    """Past this many rewrites, the rules are undoing one another."""
+    return _REWRITES_PER_NODE * node_count + _SPARE_REWRITES
+
+
 class Rewriter:
     """A list of rules, indexed by the root op and those that feed it. Earlier rules go first."""
+
+    builder_class = RuleBuilder
 
     def __init__(
         self,
@@ -55,7 +62,7 @@ class Rewriter:
         """Visit the nodes in order, and again each that a rewrite touches."""
         pending = list(surgery.graph.regions[0].walk())[::-1]
         queued = set(pending)
-        allowed = limit = _REWRITES_PER_NODE * len(pending) + _SPARE_REWRITES
+        allowed = limit = rewrite_limit(len(pending))
 
         def revisit(op: Operation) -> None:
             # A node that is down to one reader may now match as part of that reader's pattern.
@@ -84,17 +91,22 @@ class Rewriter:
             bound: Bindings = {"op": op}
             if pattern.match_op(op, surgery, bound):
                 continue
-            builder = RuleBuilder(op, surgery, facts)
+            builder = self.builder_class(op, surgery, facts)
             result = _build(rule, op, builder, bound)
-            if result is not None:
-                values = _as_values(op, result)
-                if not _objection(rule, op, values, builder) and self._can_afford(op, builder):
-                    done = result if isinstance(result, Operation) else None
-                    surgery.replace(op, values, builder, done)
-                    return rule
+            if result is not None and self._commit(rule, op, result, builder):
+                return rule
             if builder.created:
                 builder.discard()
         return None
+
+    def _commit(self, rule: Rule, op: Operation, result: Replacement, builder: RuleBuilder) -> bool:
+        """Put what the rule built in the place of `op`, if that is allowed."""
+        values = _as_values(op, result)
+        if _objection(rule, op, values, builder) or not self._can_afford(op, builder):
+            return False
+        done = result if isinstance(result, Operation) else None
+        builder.surgery.replace(op, values, builder, done)
+        return True
 
     def _can_afford(self, op: Operation, builder: RuleBuilder) -> bool:
         if self._budget is None:
