@@ -25,6 +25,7 @@ class PassContext:
     notes: list[str] = field(default_factory=list)
     """What the user should be told."""
     on_progress: Callable[[str], None] = lambda step: None
+    _told: set[str] = field(default_factory=set)
 
     @property
     def is_upstream(self) -> bool:
@@ -43,7 +44,8 @@ class PassContext:
         return self.boundary is not None and op.name in self.boundary.inputs and _in_graph(op)
 
     def note(self, text: str) -> None:
-        if text not in self.notes:
+        if text not in self._told:
+            self._told.add(text)
             self.notes.append(text)
 
 
