@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Self
@@ -10,13 +11,15 @@ from tfg_ir.errors import EditError, NotFoundError, VerifyError, suggest
 from tfg_ir.ir.attributes import ArrayAttr, Attribute, DictAttr, IntAttr, TypeAttr
 from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.definitions import ArgDef, OpDef
-from tfg_ir.ir.kinds import OpKind
+from tfg_ir.ir.kinds import OpKind, Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.plain import attribute_for
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import DType, TensorType, Type, as_dtype
 from tfg_ir.ir.values import Value
 from tfg_ir.ops.registry import op_kind, standard_op_names
+
+_NODE_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-/>]*")
 
 
 class Builder:
@@ -35,6 +38,8 @@ class Builder:
         """The prefix of the names that the builder chooses."""
         self.device = ""
         self.created: list[Operation] = []
+        self.fresh: dict[Operation, None] | None = None
+        """In a builder that a graph handed out: its new nodes that no edit has put to use."""
 
     @classmethod
     def before(cls, op: Operation) -> Self:
@@ -58,7 +63,8 @@ class Builder:
     def discard(self, start: int = 0) -> None:
         """Erase the nodes made so far, or from the `start`th on, that nothing uses."""
         for op in reversed(self.created[start:]):
-            if op.block is not None and not op.is_used:
+            is_spare = self.fresh is None or op in self.fresh
+            if is_spare and op.block is not None and not op.is_used:
                 op.erase()
         del self.created[start:]
 
@@ -68,6 +74,8 @@ class Builder:
             self.anchor = None
         self.block.insert(op, self.anchor or self.block.terminator)
         self.created.append(op)
+        if self.fresh is not None:
+            self.fresh[op] = None
         return op
 
     def op(
@@ -90,9 +98,13 @@ class Builder:
             t if isinstance(t, Type) and not isinstance(t, DType) else TensorType(as_dtype(t))
             for t in outputs
         ]
+        controls = [_token(item) for item in after]
+        if self.fresh is not None:
+            check_node_name(name or self.scope + "node")
+            for value in (*inputs, *controls):
+                check_visible(value, self.block)
         name = self.block.unique_name(name or self.scope + kind.name.lstrip("_"))
         device = self.device if device is None else device
-        controls = [_token(item) for item in after]
         return self.insert(Operation(kind, inputs, types, attrs, name, device, controls))
 
     def const(self, value: object, dtype: object = None, *, name: str | None = None) -> Value:
@@ -108,7 +120,7 @@ class Builder:
 
     def call(
         self,
-        kind: str | OpKind,
+        kind: str | OpKind | Operation,
         /,
         *inputs: Any,
         name: str | None = None,
@@ -116,7 +128,16 @@ class Builder:
         after: Iterable[Operation | Value] = (),
         **attrs: Any,
     ) -> Any:
-        """A node of an op that has a definition, with the attributes that its inputs imply."""
+        """A node of an op that has a definition, with the attributes that its inputs imply.
+
+        Given a `Function`, it calls that, and returns the one result or a list of them.
+        """
+        if isinstance(kind, Operation):
+            results = self.StatefulPartitionedCall(
+                inputs, f=kind, name=name or self.scope + kind.name.lstrip("_"),
+                device=device, after=after, **attrs
+            )  # fmt: skip
+            return results[0] if len(results) == 1 else results or self.created[-1]
         kind = op_kind(kind) if isinstance(kind, str) else kind
         definition = kind.definition
         if definition is None:
@@ -125,15 +146,31 @@ class Builder:
         try:
             entries = _given_attributes(definition, attrs)
             flat = self._bind(definition, inputs, entries)
+            self._bind_functions(definition, attrs, entries)
             attributes = _complete(definition, entries)
             types = _output_types(definition, attributes)
+            op = self.op(kind, flat, types, attributes, name=name, device=device, after=after)
+            self._adopt_functions(attrs)
         except (EditError, VerifyError, NotFoundError) as error:
             self.discard(start)
             raise EditError(f"cannot make {kind.name}: {error.message}", node=name) from None
-        op = self.op(kind, flat, types, attributes, name=name, device=device, after=after)
         if len(definition.outputs) == 1 and not definition.outputs[0].is_list:
             return op.outputs[0]
         return list(op.outputs) if definition.outputs else op
+
+    def _bind_functions(
+        self, definition: OpDef, attrs: Mapping[str, Any], entries: dict[str, Attribute]
+    ) -> None:
+        if self.fresh is not None and attrs:
+            from tfg_ir.dialect.calls import check_callees, functions_in
+
+            check_callees(definition, list(functions_in(attrs)), entries)
+
+    def _adopt_functions(self, attrs: Mapping[str, Any]) -> None:
+        if self.fresh is not None and attrs:
+            from tfg_ir.dialect.calls import adopt_for
+
+            adopt_for(self.created[-1], attrs)
 
     def _bind(
         self, definition: OpDef, inputs: Sequence[Any], entries: dict[str, Attribute]
@@ -159,6 +196,27 @@ class Builder:
                 listed = ArrayAttr(TypeAttr(value.dtype.base) for value in group)
                 _unify(arg.type_list_attr, listed, entries)
         return [value for group in groups for value in group]
+
+
+def check_node_name(name: str) -> None:
+    if not isinstance(name, str) or not _NODE_NAME.fullmatch(name):
+        raise EditError(
+            f"{name!r} cannot name a node: TensorFlow takes letters, digits and . _ - / >,"
+            " and first a letter, a digit or a dot"
+        )
+
+
+def check_visible(value: Value, block: Block) -> None:
+    """A node can read what is in its own block, or around the region that it is in."""
+    if not isinstance(value, Value):
+        raise EditError(f"an input must be a tensor, not {value!r:.60}")
+    scope: Block | None = block
+    while scope is not None and scope is not value.block:
+        owner = scope.parent
+        scope = None if owner is None or owner.kind.has(Trait.ISOLATED) else owner.block
+    if scope is None:
+        state = "has been removed" if value.block is None else "is in another graph"
+        raise EditError(f"{value.name!r} {state}")
 
 
 def _token(item: Operation | Value) -> Value:

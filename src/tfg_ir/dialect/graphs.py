@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Any
+from weakref import ref
 
-from tfg_ir.dialect.builder import Builder
+from tfg_ir.dialect.builder import Builder, check_visible
 from tfg_ir.dialect.kinds import FUNC, GRAPH, MODULE, RETURN
 from tfg_ir.errors import EditError, NotFoundError, VerifyError, suggest
 from tfg_ir.ir.attributes import (
@@ -18,11 +21,24 @@ from tfg_ir.ir.attributes import (
 )
 from tfg_ir.ir.blocks import Block, Region
 from tfg_ir.ir.kinds import OpKind, Trait
-from tfg_ir.ir.operations import Operation
-from tfg_ir.ir.types import CONTROL, FunctionType, Type
+from tfg_ir.ir.operations import Operation, brief_list
+from tfg_ir.ir.plain import as_attribute
+from tfg_ir.ir.types import CONTROL, DType, FunctionType, TensorType, Type, as_dtype
 from tfg_ir.ir.values import Argument, Value
 
+if TYPE_CHECKING:
+    from tfg_ir.rewrite.patterns import Pattern
+
 CURRENT_VERSION = VersionAttr(2474)
+
+
+@dataclass
+class Memory:
+    """What lasts from one edit of a graph to the next. A copy of the graph starts without it."""
+
+    fresh: dict[Operation, None] = field(default_factory=dict)
+    """Nodes from the graph's own builders, until an edit puts them to use."""
+    workspace: object = None
 
 
 class Container(Operation):
@@ -45,7 +61,8 @@ class Container(Operation):
 class Graph(Container):
     """TensorFlow nodes, by name. A `Function` is a graph with arguments and results."""
 
-    __slots__ = ()
+    __slots__ = ("_memory",)
+    _memory: Memory
 
     def __init__(self, version: VersionAttr = CURRENT_VERSION) -> None:
         self._start(GRAPH, DictAttr({"version": version}))
@@ -54,6 +71,20 @@ class Graph(Container):
     def module(self) -> Module | None:
         parent = self.parent
         return parent if isinstance(parent, Module) else None
+
+    def ensure_module(self) -> Module:
+        """Its module, which is made if there is none."""
+        module = self.module
+        if module is None:
+            module = Module()
+            module.body.append(self)
+        return module
+
+    @property
+    def memory(self) -> Memory:
+        if not hasattr(self, "_memory"):
+            self._memory = Memory()
+        return self._memory
 
     def __iter__(self) -> Iterator[Operation]:
         """The nodes, without those in regions. It is safe to edit while iterating."""
@@ -79,8 +110,15 @@ class Graph(Container):
             raise NotFoundError(f"no tensor {name!r}: {node!r} has {len(op.outputs)} outputs")
         return op.outputs[index]
 
-    def find(self, op: str | Iterable[str] | None = None, *, name: str = "*") -> list[Operation]:
-        """The nodes of an op, or of any of several, whose names match a glob; in regions too."""
+    def find(
+        self, op: str | Iterable[str] | Pattern | None = None, *, name: str = "*"
+    ) -> list[Operation]:
+        """The nodes of an op, of any of several, or at the root of a pattern, whose names match a
+        glob. It looks in regions too, but not in called functions."""
+        if not (op is None or isinstance(op, Iterable)):
+            from tfg_ir.editing.queries import matching
+
+            return matching(self, op, self.find(name=name))
         kinds = {op} if isinstance(op, str) else None if op is None else set(op)
         return [
             node
@@ -92,13 +130,41 @@ class Graph(Container):
 
     def builder(self) -> Builder:
         """A builder that adds nodes at the end."""
-        return Builder(self.body)
+        return self._lend(Builder(self.body))
 
     def before(self, op: Operation) -> Builder:
-        return Builder.before(op)
+        """A builder that adds nodes before `op`. A `with` block that fails takes them back."""
+        return self._lend(Builder.before(op), op)
 
     def after(self, op: Operation) -> Builder:
-        return Builder.after(op)
+        return self._lend(Builder.after(op), op)
+
+    def _lend(self, builder: Builder, op: Operation | None = None) -> Builder:
+        if op is not None and enclosing_graph(op) is not self:
+            raise EditError("is in another graph", node=op.name)
+        builder.fresh = self.memory.fresh
+        return builder
+
+    def rename_nodes(self, names: Mapping[str, str]) -> list[str]:
+        """Rename several at once, as `Operation.rename` does; they may trade names. Returns a note
+        for each collection of unknown meaning that may still hold an old name."""
+        from tfg_ir.editing.queries import rename
+
+        return rename(self, names)
+
+    def infer_shapes(self) -> None:
+        """Give every tensor of the module the best `shape` that can be worked out."""
+        from tfg_ir.editing.queries import refine_types
+
+        refine_types(self)
+
+    def __repr__(self) -> str:
+        return f"<Graph: {len(self):,} nodes>"
+
+    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> Any:
+        from tfg_ir.reports.drawing import notebook_display
+
+        return notebook_display(self)
 
 
 class Function(Graph):
@@ -176,7 +242,12 @@ class Function(Graph):
         """Arguments and nodes share one namespace in a `FunctionDef`."""
         self.body.reserved.update(filter(None, map(declared_name, self.argument_attributes)))
 
-    def add_argument(self, name: str, type: Type) -> Value:
+    def add_argument(
+        self, name: str, type: object, shape: Iterable[int | None] | None = None
+    ) -> Value:
+        """`type` is a dtype, which `shape` may go with, or a whole tensor type."""
+        if isinstance(type, DType) or not isinstance(type, Type):
+            type = TensorType(as_dtype(type), as_attribute(shape, "shape").plain())
         if name in self.body.names or name in map(declared_name, self.argument_attributes):
             raise EditError(f"function {self.name!r} already has something named {name!r}")
         attributes = [*self.argument_attributes, named(name)]
@@ -186,20 +257,51 @@ class Function(Graph):
         return argument
 
     def add_result(self, name: str, value: Value) -> None:
+        check_visible(value, self.body)
         if name in map(declared_name, self.result_attributes):
             raise EditError(f"function {self.name!r} already has a result named {name!r}")
         attributes = [*self.result_attributes, named(name)]
         self.terminator.set_inputs([*self.returned, value])
         self.update_signature(results=attributes)
 
+    def add_effect(self, op: Operation) -> None:
+        """Have every call run this node, though no result depends on it."""
+        check_visible(op.token, self.body)
+        last = self.terminator
+        if not last.control_slots(op.token):
+            names = last.attributes.typed("control_ret_attrs", ArrayAttr) or ArrayAttr()
+            last.add_control(op.token)
+            last.set_attribute("control_ret_attrs", ArrayAttr((*names.items, named(op.name))))
+
+    def __repr__(self) -> str:
+        names = map(declared_name, self.argument_attributes)
+        arguments = brief_list([f"{n}: {v.description}" for n, v in zip(names, self.arguments)])
+        last = self.body.terminator
+        results = brief_list([value.description for value in last.inputs] if last else [])
+        return f"<Function {self.name!r} ({arguments}) -> ({results}): {len(self):,} nodes>"
+
 
 class Module(Container):
     """A `GraphDef`: at most one graph, and its library of functions."""
 
-    __slots__ = ()
+    __slots__ = ("_holders",)
+    _holders: list[ref[Any]]
 
     def __init__(self) -> None:
         self._start(MODULE, EMPTY_DICT)
+
+    @property
+    def holders(self) -> list[object]:
+        """The living metagraphs whose signatures and collections name its nodes."""
+        found = (link() for link in getattr(self, "_holders", ()))
+        return [holder for holder in found if holder is not None]
+
+    def attach(self, holder: object) -> None:
+        """Have edits keep the names in `holder` right, for as long as it lives."""
+        self._holders = [ref(each) for each in (*self.holders, holder)]
+
+    def __repr__(self) -> str:
+        return f"<Module: {len(self.graph or ()):,} nodes, {len(self.functions):,} functions>"
 
     @property
     def graph(self) -> Graph | None:

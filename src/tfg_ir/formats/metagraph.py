@@ -31,6 +31,9 @@ class MetaGraph:
     unread_library: Message | None = None
     """In an outline, the `FunctionDefLibrary` whose functions are not in the module."""
 
+    def __post_init__(self) -> None:
+        self.module.attach(self)
+
     @property
     def graph(self) -> Graph:
         graph = self.module.graph

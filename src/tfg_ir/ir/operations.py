@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tfg_ir.errors import EditError, NotFoundError
 from tfg_ir.ir.attributes import EMPTY_DICT, Attribute, DictAttr
-from tfg_ir.ir.kinds import OpKind
+from tfg_ir.ir.kinds import OpKind, Trait
 from tfg_ir.ir.locations import Location
 from tfg_ir.ir.plain import AttributeView
 from tfg_ir.ir.types import CONTROL, Type
@@ -18,6 +18,14 @@ if TYPE_CHECKING:
 
 # Past this many control inputs, removing one moves the last into its place.
 _ORDERED_CONTROLS = 64
+
+
+class _Tally:
+    changes = 0
+
+
+COLOCATIONS = _Tally()
+"""Counts the nodes that were given a `_class`, so that an index of those knows when it is stale."""
 
 
 class Operation:
@@ -58,6 +66,8 @@ class Operation:
     ) -> None:
         self.kind = kind
         self.attributes = attributes
+        if "_class" in attributes.entries:
+            COLOCATIONS.changes += 1
         self._name = name
         self.device = device
         self.assigned_device = ""
@@ -126,7 +136,9 @@ class Operation:
         return found
 
     def set_attribute(self, name: str, value: Attribute | None) -> None:
-        """`None` removes it."""
+        """Change the attribute and nothing that follows from it. `None` removes it."""
+        if name == "_class":
+            COLOCATIONS.changes += 1
         self.attributes = self.attributes.updated({name: value})
 
     # Results
@@ -303,13 +315,57 @@ class Operation:
         self.drop_operands()
         self.detach()
 
+    # Edits. Each keeps the whole model consistent, or raises `EditError` and changes nothing.
+
+    def rename(self, name: str) -> None:
+        """Signatures, collections and colocations follow, and shared state keeps its name."""
+        from tfg_ir.editing.nodes import rename
+
+        rename(self, name)
+
+    def replace_with(self, replacement: Operation | Value | Sequence[Value]) -> Operation:
+        """Put a node, or a tensor for each output, in its place. Returns the node that takes over
+        its name, device and control edges: the new one, or an Identity of what was there before."""
+        from tfg_ir.editing.nodes import replace
+
+        return replace(self, replacement)
+
+    def bypass(self, input: int = 0) -> None:
+        """Have its readers read that input, and remove it. If a signature or a collection names
+        it, an Identity keeps the name."""
+        from tfg_ir.editing.nodes import bypass
+
+        bypass(self, input)
+
+    def remove(self) -> None:
+        """Remove a node that nothing reads. Those that waited for it wait for what it did."""
+        from tfg_ir.editing.nodes import remove
+
+        remove(self)
+
+    def update_attrs(self, changes: Mapping[str, Any]) -> None:
+        """What `attrs` does to set plain values: the types of the outputs follow."""
+        from tfg_ir.editing.attributes import edit_attributes
+
+        edit_attributes(self, changes)
+
     def __repr__(self) -> str:
-        return f"<{self.kind.name} {self._name!r}>" if self._name else f"<{self.kind.name}>"
+        title = f"{self.kind.name} {self._name!r}" if self._name else self.kind.name
+        if self.kind.has(Trait.INTRINSIC):
+            return f"<{title}>"
+        inputs = brief_list([value.name for value in self.operands])
+        outputs = brief_list([value.description for value in self.outputs])
+        return f"<{title}{f' ({inputs})' if inputs else ''}{f' -> {outputs}' if outputs else ''}>"
 
     def __str__(self) -> str:
         from tfg_ir.text.printer import to_text
 
         return to_text(self, elide=True)
+
+
+def brief_list(items: Sequence[str], most: int = 4) -> str:
+    rest = [f"{len(items) - most:,} more"] if len(items) > most else []
+    return ", ".join([*items[:most], *rest])
 
 
 def erase_all(ops: Iterable[Operation]) -> None:

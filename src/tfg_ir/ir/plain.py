@@ -120,6 +120,10 @@ def attribute_for(definition: OpDef | None, name: str, value: Any) -> Attribute:
         raise EditError(f"attribute {name!r}: {error.message}") from None
 
 
+REMOVED: Any = object()
+"""Among changes to attributes, stands for none. `None` is a value: an unknown shape."""
+
+
 class AttributeView(MutableMapping[str, Any]):
     """An operation's attributes as plain values.
 
@@ -142,12 +146,16 @@ class AttributeView(MutableMapping[str, Any]):
         return default if found is None else found.plain()
 
     def __setitem__(self, name: str, value: Any) -> None:
-        self._op.set_attribute(name, attribute_for(self._op.kind.definition, name, value))
+        self._op.update_attrs({name: value})
+
+    def update(self, changes: Any = (), /, **more: Any) -> None:
+        """Set several as one edit."""
+        self._op.update_attrs(dict(changes, **more))
 
     def __delitem__(self, name: str) -> None:
         if name not in self._op.attributes:
             raise self._missing(name)
-        self._op.set_attribute(name, None)
+        self._op.update_attrs({name: REMOVED})
 
     def __contains__(self, name: object) -> bool:
         return name in self._op.attributes

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
-from tfg_ir.errors import EditError
+from tfg_ir.errors import EditError, NotFoundError
+from tfg_ir.ir.tensors import Array, Tensor
 from tfg_ir.ir.types import CONTROL, DType, Shape, TensorType, Type
 
 if TYPE_CHECKING:
@@ -73,8 +74,35 @@ class Value:
                 if where is None or where(user):
                     user.set_operand(slot, new)
 
+    def replace_with(self, new: Value) -> None:
+        """Have its readers, and signatures that return it, take `new`. The nodes that were built
+        to compute `new` go on reading this one, so this also inserts a node after a tensor."""
+        from tfg_ir.editing.nodes import replace_tensor
+
+        replace_tensor(self, new)
+
+    def numpy(self) -> Array:
+        """The read-only contents of a Const, which may be behind Identities."""
+        op, seen = self.op, set()
+        while op is not None and op.is_a("Identity") and op.inputs and op not in seen:
+            seen.add(op)
+            op = op.inputs[0].op
+        tensor = op.attributes.typed("value", Tensor) if op and op.is_a("Const") else None
+        if tensor is None:
+            raise NotFoundError(f"{self.name!r} is not a constant")
+        return tensor.numpy()
+
+    @property
+    def description(self) -> str:
+        """Its type, as `float32[?, 3]`."""
+        if self.dtype is None:
+            return "control" if self.is_control else "tensor"
+        if self.shape is None:
+            return self.dtype.name
+        return f"{self.dtype.name}[{', '.join('?' if n is None else str(n) for n in self.shape)}]"
+
     def __repr__(self) -> str:
-        return f"<Value {self.name!r} {self.type}>"
+        return f"<Value {self.name!r} {self.description}>"
 
 
 class Argument(Value):

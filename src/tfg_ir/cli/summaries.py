@@ -1,0 +1,85 @@
+"""What `tfg extract`, `tfg edit` and `tfg join` parse and print alike."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tfg_ir.cli import options
+from tfg_ir.cli.render import echo, format_bytes, format_shape, print_json, print_notes, print_table
+
+if TYPE_CHECKING:
+    from tfg_ir.model.edit_results import EditedModel
+
+_MAX_ROWS = 20
+
+
+def pairs(
+    context: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> list[tuple[str, str]]:
+    """The callback of a repeatable option that takes `A=B`."""
+    for text in given:
+        if "=" not in text[1:]:
+            raise click.BadParameter(f"{text!r} is not of the form {option.metavar}")
+    return [(key.strip(), value) for key, _, value in (text.partition("=") for text in given)]
+
+
+def mapping(
+    context: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> dict[str, str]:
+    """As `pairs`, where each name may come once."""
+    found: dict[str, str] = {}
+    for key, value in pairs(context, option, given):
+        if found.setdefault(key, value) != value:
+            raise click.BadParameter(f"{key!r} is given twice")
+    return found
+
+
+def writes_saved_model(output: str, format: str | None) -> bool:
+    """Raises, before any work is done, if the format is not clear."""
+    from tfg_ir.formats.detect import Format, output_format
+
+    return output_format(output, format).binary is Format.SAVED_MODEL
+
+
+def save_and_report(model: EditedModel, output: str, format: str | None, as_json: bool) -> None:
+    options.save_model(model, output, format)
+    summary = model.summary
+    print_notes(summary["notes"])
+    if output == "-":
+        return
+    if as_json:
+        print_json(summary)
+        return
+    echo(f"nodes  {summary['nodes_before']:,} -> {summary['nodes_after']:,}")
+    changes = summary.get("changes", {})
+    print_table([(f"{count:,}", what) for what, count in changes.items()], indent=2, align=">")
+    for side in ("inputs", "outputs"):
+        _print_rows(side, [_end_row(end) for end in summary.get(side, {}).values()])
+    _print_rows("renamed", [(old, "->", new) for old, new in summary.get("renamed", {}).items()])
+    if weights := summary.get("weights"):
+        _print_weights(weights)
+
+
+def _end_row(end: Mapping[str, Any]) -> tuple[str, ...]:
+    return end["name"], end["dtype"] or "", format_shape(end["shape"])
+
+
+def _print_rows(title: str, rows: list[tuple[str, ...]]) -> None:
+    if rows:
+        echo(title, bold=True)
+        print_table(rows[:_MAX_ROWS], indent=2)
+    if len(rows) > _MAX_ROWS:
+        echo(f"  and {len(rows) - _MAX_ROWS:,} more; --json lists them")
+
+
+def _print_weights(weights: Mapping[str, Any]) -> None:
+    sizes = " -> ".join(format_bytes(weights[key]) for key in ("bytes_before", "bytes_after"))
+    echo(f"weights  {weights['tensors']:,} tensors as {weights['dtype']}, {sizes}")
+    if weights["tensors"]:
+        echo(
+            f"error    at most {weights['max_error']:.3g} in a weight, and "
+            f"{weights['max_relative_error']:.2%} of a tensor's norm ({weights['worst']})"
+        )

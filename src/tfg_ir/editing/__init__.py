@@ -1,0 +1,1 @@
+"""Edits that a person asks for, from one node up to a whole graph."""

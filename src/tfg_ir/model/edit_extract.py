@@ -1,0 +1,159 @@
+"""Cutting a subgraph out of a model: what `tfg extract` does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from tfg_ir.analysis.ends import recorded_type
+from tfg_ir.analysis.shapes import infer_shapes
+from tfg_ir.dialect.boundary import Boundary
+from tfg_ir.dialect.graphs import Graph, split_tensor_name
+from tfg_ir.editing.cutting import cut
+from tfg_ir.errors import EditError
+from tfg_ir.formats.package import MetaGraph, Package
+from tfg_ir.freezing.resources import TABLE_OPS, VARIABLE_OPS
+from tfg_ir.ir.operations import erase_all
+from tfg_ir.ir.types import OPAQUE, TensorType
+from tfg_ir.ir.values import Value
+from tfg_ir.limits import MAX_RESULTS
+from tfg_ir.model.edit_results import EditedModel, editing, finish, working_copy
+from tfg_ir.model.model import Model
+from tfg_ir.model.wrapping import with_signature
+from tfg_ir.passes.context import PassContext
+from tfg_ir.passes.pruning import drop_stale_colocations, prune_functions
+
+STATE_OPS = VARIABLE_OPS | TABLE_OPS
+
+
+def extract(
+    model: Model,
+    *,
+    inputs: str | Iterable[str] = (),
+    outputs: str | Iterable[str],
+    saved_model: bool = False,
+) -> EditedModel:
+    """A new model of what `outputs` need, given `inputs`, which become Placeholders.
+
+    If it needs variables whose values the model holds, they are frozen. With `saved_model`, the
+    result has a signature, so that it can be saved as one.
+    """
+    with editing(model):
+        source = model.package.with_metagraphs([model.package.metagraph()])
+        package = working_copy(source)
+        metagraph, graph = package.metagraph(), package.metagraph().graph
+        fed = {name: find_end(metagraph, name, "inputs") for name in _listed(inputs)}
+        fetched = {name: find_end(metagraph, name, "outputs") for name in _listed(outputs)}
+        if not fetched:
+            raise EditError("name at least one output")
+        old_names = {value: value.name for value in fed.values()}
+        ends, kept = cut(graph, _types(metagraph, fed.values()), list(fetched.values()))
+        notes = [
+            f"{old!r} cannot keep its name, and is now {ends[value].name.removesuffix(':0')!r}"
+            for value, old in old_names.items()
+            if ends[value].name != old
+        ]
+        new_inputs = {name: ends[value] for name, value in fed.items()}
+        for op in graph:
+            is_input = op in kept and op.is_a("Placeholder", "PlaceholderV2")
+            if is_input and op.output not in ends.values():
+                new_inputs[op.name] = op.output
+                notes += [f"the outputs also need {op.name!r}, so it is an input too"] * bool(fed)
+        details = {
+            "inputs": {name: describe(value) for name, value in new_inputs.items()},
+            "outputs": {name: describe(ends[value]) for name, value in fetched.items()},
+        }
+        tensors = [[end["name"] for end in side.values()] for side in details.values()]
+        state = next((op for op in graph if op in kept and op.kind.name in STATE_OPS), None)
+        if state is not None and (package.checkpoint or package.folder):
+            return finish(_frozen(package, tensors, saved_model, notes), [source], notes, **details)
+        if state is not None:
+            notes.append(
+                f"{state.name!r} holds state; its initializer stays only if it is an output"
+            )
+        erase_all(op for op in graph if op not in kept)
+        result = bare(metagraph)
+        if saved_model:
+            result = with_signature(result, *tensors)
+        return finish(result, [source], notes, **details)
+
+
+def _listed(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def find_end(metagraph: MetaGraph, name: str, side: str) -> Value:
+    """The tensor of `node`, `node:1` or a signature's key; for a node with none, its token."""
+    graph = metagraph.graph
+    if name not in graph:
+        keyed = (getattr(signature, side) for signature in metagraph.signatures.values())
+        tensors = {infos[name].name for infos in keyed if name in infos}
+        name = tensors.pop() if len(tensors) == 1 else name
+    node, index = split_tensor_name(name.removeprefix("^"))
+    op = graph[node]
+    is_node = name.startswith("^") or (name == node and not op.outputs and op.kind.definition)
+    if is_node and side == "outputs":
+        return op.token
+    # Of an op with no definition, only the outputs that are read are known.
+    while op.kind.definition is None and len(op.outputs) <= index < MAX_RESULTS:
+        op.add_output(OPAQUE)
+    return graph.tensor(f"{node}:{index}")
+
+
+def _types(metagraph: MetaGraph, fed: Iterable[Value]) -> dict[Value, TensorType]:
+    graph = metagraph.graph
+    defaults = {op.name for op in graph.find("PlaceholderWithDefault")}
+    boundary = metagraph.boundary()
+    infer_shapes(
+        metagraph.module, Boundary(defaults, functions=boundary.functions), trust_hints=True
+    )
+    types = {}
+    for value in fed:
+        dtype, shape = recorded_type(value)
+        dtype = dtype or _dtype_as_read(value)
+        if dtype is None:
+            raise EditError(f"the dtype of {value.name!r} is unknown; define its op with --op-list")
+        types[value] = TensorType(dtype.base, shape)
+    return types
+
+
+def _dtype_as_read(value: Value) -> Any:
+    """What a reader expects of a tensor whose own op is unknown or missing."""
+    for user, slot in value.uses:
+        if user.kind.definition is not None:
+            dtypes = user.kind.definition.input_dtypes(user.attributes)
+            if slot < len(dtypes):
+                return dtypes[slot]
+    return None
+
+
+def describe(value: Value) -> dict[str, Any]:
+    dtype, shape = recorded_type(value)
+    return {
+        "name": value.name,
+        "dtype": dtype and dtype.name,
+        "shape": None if shape is None else list(shape),
+    }
+
+
+def bare(metagraph: MetaGraph) -> Package:
+    """Its graph and the functions that this needs, with nothing that names them."""
+    module = metagraph.module
+    graph: Graph = metagraph.graph
+    graph.body.reserved.clear()
+    prune_functions(module, PassContext(Boundary()))
+    drop_stale_colocations(graph)
+    return Package([MetaGraph(module, registry=metagraph.registry)])
+
+
+def _frozen(
+    package: Package, tensors: Sequence[list[str]], saved_model: bool, notes: list[str]
+) -> Package:
+    from tfg_ir.model.freeze import freeze
+
+    inputs, outputs = tensors
+    frozen = freeze(Model(package), inputs=inputs, outputs=outputs, saved_model=saved_model)
+    notes += ["the outputs need variables or tables, so the model was frozen"]
+    notes += [note for note in frozen.notes if note not in package.notes]
+    notes += [f"run {node!r} once before the outputs" for node in frozen.usage.init]
+    return frozen.package
