@@ -15,8 +15,8 @@ MAX_RESULTS = 1_000_000
 MAX_INLINED_NODES = 250_000
 """Nodes that inlining may add by copying functions that have several callers."""
 
-MAX_EVALUATION_STEPS = 5_000_000
-"""Nodes that one run of a graph may execute, counting each turn of a loop."""
+MAX_EVALUATION_STEPS = 1_000_000
+"""Nodes that one run may execute in calls and loops, beyond the size of the graph itself."""
 
 MAX_LOOP_ITERATIONS = 100_000
 """Turns of one loop, when a graph is run."""

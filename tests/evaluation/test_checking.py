@@ -54,13 +54,20 @@ def test_the_first_tensor_whose_difference_lasts_is_named(judge):
 
 def test_a_new_model_that_does_not_run_fails(judge):
     broken = model_of(lambda x: tf.reshape(x, tf.shape(x) + 1))
-    with pytest.raises(EvaluationError, match="the new model does not run.*Reshape"):
+    with pytest.raises(EvaluationError, match=r"the new model does not run.*Reshape"):
         check(model_of(tf.abs), broken, outputs=["y"])
 
 
-@pytest.mark.parametrize(("dtype", "shape"), [("string", [1]), ("float32", None)])
-def test_an_input_that_cannot_be_made_is_named(dtype, shape):
-    model = model_of(tf.identity, dtype, shape)
+def test_an_input_of_unknown_rank_is_a_scalar_if_that_runs(judge):
+    model = model_of(tf.abs, shape=None)
+    assert "fed a scalar" in check(model, model, outputs=["y"]).notes[0]
+    model = model_of(lambda x: raw.MatMul(a=x, b=x), shape=None)
+    with pytest.raises(EvaluationError, match=r"(?s)no check was made.*MatMul.*'x:0' \[\]"):
+        check(model, model, outputs=["y"])
+
+
+def test_an_input_that_cannot_be_made_is_named():
+    model = model_of(tf.identity, "string", [1])
     with pytest.raises(EvaluationError, match="cannot make a value for 'x:0'"):
         check(model, model, outputs=["y"])
     assert check(model, model, outputs=["y"], feeds={"x": RandomFill((1,))}).output_count == 1
@@ -88,7 +95,7 @@ def test_unseeded_random_ops(judge):
 
     assert "without a seed" in check(noisy("a"), noisy("a"), outputs=["y"]).notes[0]
     assert compare(noisy("a"), noisy("a", 2.0), outputs=["y"]).mismatch
-    with pytest.raises(EvaluationError, match="a/RandomStandardNormal'.*no check was made"):
+    with pytest.raises(EvaluationError, match=r"a/RandomStandardNormal'.*no check was made"):
         compare(noisy("a"), noisy("b"), outputs=["y"])
 
 

@@ -134,7 +134,8 @@ def test_an_endless_loop_is_refused(build, monkeypatch):
 def test_steps_are_limited(monkeypatch):
     monkeypatch.setattr(evaluator, "MAX_EVALUATION_STEPS", 20)
     with pytest.raises(LimitError, match="limit of 20 steps"):
-        run(chain(30), {"x": 1.0}, "y")
+        run(endless_frames(), {"x": 1.0}, "y")
+    assert run(chain(30), {"x": 1.0}, "y") == {"y": 1.0}
 
 
 def test_a_generic_function_with_a_list_argument():

@@ -107,3 +107,14 @@ def test_a_graph_reads_no_file_that_it_was_not_given(tfg, tmp_path):
     (tmp_path / "graph.pb").write_bytes(built.as_graph_def().SerializeToString())
     assert "is not an asset of the model" in tfg("graph.pb", "--outputs", "id")[1]
     assert tfg("graph.pb", "--outputs", "id", "--feed", "path=words.txt")[1].endswith("  1\n")
+
+
+def test_a_restored_dense_table_and_a_sparse_input(tfg):
+    with tf.Graph().as_default(), v1.Session() as session:
+        table = tf.lookup.experimental.DenseHashTable("int64", "float32", -1.0, 0, -2)
+        session.run(table.insert(np.int64([7, 9]), [0.5, 1.5]))
+        ids = v1.sparse_placeholder("int64")
+        outputs = {"found": table.lookup(ids.values), "size": table.size()}
+        v1.saved_model.simple_save(session, "saved", {"ids": ids}, outputs)
+    printed = "found: float32 [2]\n  [ 1.5, -1. ]\nsize: int64 []\n  2\n"
+    assert tfg("saved", "--feed", "ids/values=[9,3]") == (0, printed)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from tfg_ir.analysis.ends import recorded_type
 from tfg_ir.dialect.graphs import split_tensor_name
 from tfg_ir.errors import Error, EvaluationError
 from tfg_ir.formats.files import PathLike
@@ -214,7 +215,9 @@ class _Trial:
                 label = labels.get(value, value.name)
                 shape = declared[label].shape if label in declared else None
                 feeds[value] = made_up(value, label, shape)
-                self.guessed.append(f"{label}{list(feeds[value].shape)}")
+                if shape is None and recorded_type(value)[1] is None:
+                    self.report.notes.append(f"{label!r} has no known rank, so it was fed a scalar")
+                self.guessed.append(f"{label!r} {list(feeds[value].shape)}")
 
     def _pass_feeds_on(self) -> None:
         ends, session, feeds = self.ends, self.sides[0].session, self.feeds[0]

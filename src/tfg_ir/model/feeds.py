@@ -61,12 +61,13 @@ def as_feed(given: Any, tensor: Value, label: str) -> Array:
 
 
 def made_up(tensor: Value, label: str, known_shape: Shape = None) -> Array:
-    """A seeded value for an input that the user has not fed."""
+    """A seeded value for an input that the user has not fed; of unknown rank, a scalar."""
     dtype, shape = recorded_type(tensor)
     shape = known_shape if shape is None else shape
-    if dtype is None or not dtype.bits or shape is None:
-        reason = "its rank is not known" if dtype and dtype.bits else f"it is {dtype or 'untyped'}"
-        raise EvaluationError(f"cannot make a value for {label!r}, since {reason}; give it a feed")
+    if dtype is None or not dtype.bits:
+        kind = f"dtype {dtype.name}" if dtype else "unknown dtype"
+        raise EvaluationError(f"cannot make a value for {label!r}, of {kind}; give it a feed")
+    shape = shape or ()
     guesses = [_BATCH_SIZE] + [_OTHER_SIZE] * len(shape)
     sizes = tuple(guess if size is None else size for size, guess in zip(shape, guesses))
     return as_feed(RandomFill(sizes), tensor, label)

@@ -18,13 +18,14 @@ from tfg_ir.formats.signatures import (
     INIT_OP_SIGNATURE,
     TRAIN_OP_SIGNATURE,
     Signature,
-    TensorInfo,
 )
+from tfg_ir.freezing.choosing import ends as signature_ends
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.values import Value
 from tfg_ir.model.feeds import as_feed
 from tfg_ir.model.sessions import Session
 from tfg_ir.ops.kernels.checks import require, reserve
+from tfg_ir.schemas import Message
 
 if TYPE_CHECKING:
     from tfg_ir.model.model import Model
@@ -80,27 +81,30 @@ def callable_signatures(metagraph: MetaGraph) -> dict[str, Signature]:
     return {key: found for key, found in metagraph.signatures.items() if key not in hidden}
 
 
-def default_signature(metagraph: MetaGraph, key: str | None, is_needed: bool) -> Signature | None:
-    """The named signature; by default `serving_default`, or the only one."""
+def default_signature(metagraph: MetaGraph, key: str | None, is_needed: bool) -> str | None:
+    """The key of the named signature; by default `serving_default`, or the only one."""
     signatures = callable_signatures(metagraph)
     choices = f"the signatures are: {', '.join(map(repr, signatures)) or 'none'}"
     if key is not None and key not in signatures:
         raise NotFoundError(f"no signature {key!r}; {choices}")
     if key is None and len(signatures) == 1:
         (key,) = signatures
-    found = signatures.get(DEFAULT_SIGNATURE if key is None else key)
-    if found is None and signatures and is_needed:
+    if key is None and DEFAULT_SIGNATURE in signatures:
+        key = DEFAULT_SIGNATURE
+    if key is None and signatures and is_needed:
         raise NotFoundError(f"choose a signature with --signature; {choices}")
-    return found
+    return key
 
 
 class Ends:
     """Finds the tensors that a user names, by key or by name."""
 
-    def __init__(self, metagraph: MetaGraph, signature: Signature | None) -> None:
-        self.graph, self.signature = metagraph.graph, signature
-        self.input_names = _tensor_names(signature.inputs if signature else {})
-        self.output_names = _tensor_names(signature.outputs if signature else {})
+    def __init__(self, metagraph: MetaGraph, signature_key: str | None) -> None:
+        self.graph = metagraph.graph
+        self.signature = None if signature_key is None else metagraph.signatures[signature_key]
+        proto = metagraph.proto.signature_def[signature_key] if self.signature else None
+        self.input_names = _tensor_names(proto.inputs if proto else {})
+        self.output_names = _tensor_names(proto.outputs if proto else {})
 
     def has_input(self, name: str) -> bool:
         return name in self.input_names or split_tensor_name(name)[0] in self.graph
@@ -139,10 +143,5 @@ class Ends:
         return self.graph.tensor(keys.get(name, name))
 
 
-def _tensor_names(infos: Mapping[str, TensorInfo]) -> dict[str, str]:
-    """The parts of a sparse or ragged tensor are `key.0`, `key.1` and so on."""
-    return {
-        key if info.name else f"{key}.{index}": name
-        for key, info in infos.items()
-        for index, name in enumerate(info.tensors)
-    }
+def _tensor_names(infos: Mapping[str, Message]) -> dict[str, str]:
+    return {end.key: end.tensor for end in signature_ends(infos)}

@@ -70,7 +70,7 @@ class Evaluator:
         tokens = [v.op.token for v in feeds if v.op is not None and v.op.is_a(*_PLACEHOLDERS)]
         with bulk_allocation():
             plan = Plan([*feeds, *tokens], outputs, targets)
-        self._steps_left = MAX_EVALUATION_STEPS
+        self._steps_left = MAX_EVALUATION_STEPS + len(plan.steps)
         task = Execution(plan, self._perform).run([*feeds.values(), *[None] * len(tokens)])
         with np.errstate(all="ignore"):
             results = _complete(task)

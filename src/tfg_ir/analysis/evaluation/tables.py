@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,12 +15,16 @@ from tfg_ir.ops.kernels.lists import unwrapped
 
 
 class Table(Resource):
-    def __init__(self, node: Node, keys: DType, values: DType, shape: Shape) -> None:
+    def __init__(
+        self, node: Node, keys: DType, values: DType, shape: Shape, markers: Sequence[Array] = ()
+    ) -> None:
+        """A dense table is saved bucket by bucket, with `markers` as the keys of vacant ones."""
         require(shape is not None and None not in shape, "the shape of the values is not known")
         self.key_dtype, self.value_dtype = keys, values
         self.value_shape = tuple(size or 0 for size in shape or ())
         self.is_mutable = "Mutable" in node.op.kind.name
         self.is_initialized = self.is_mutable
+        self.markers = [scalar(marker, "a key") for marker in markers]
         self.entries: dict[object, Array] = {}
         if restored := node.state.restored_table(node.op):
             self.fill(*(tensor.numpy() for tensor in restored))
@@ -38,6 +43,8 @@ class Table(Resource):
     def insert(self, keys: Array, values: Array) -> None:
         rows = self.rows(values, keys.shape)
         for i, key in enumerate(self.listed(keys)):
+            if key in self.markers:
+                continue
             old, self.entries[key] = self.entries.get(key), rows[i, ...]
             is_allowed = old is None or self.is_mutable or np.array_equal(old, rows[i])
             require(is_allowed, f"the key {key!r} has two values")
@@ -47,7 +54,11 @@ class Table(Resource):
             self.entries.clear()
         elif self.is_initialized:
             return
-        self.insert(keys, values)
+        if self.markers:
+            is_whole = values.size == keys.size * math.prod(self.value_shape)
+            require(is_whole, "the buckets do not fit the table")
+            keys, values = keys.ravel(), values.reshape(keys.size, *self.value_shape)
+        self.insert(ranked(keys, 1, "the keys"), values)
         self.is_initialized = True
 
 
@@ -60,9 +71,16 @@ def table(node: Node, *, key_dtype: DType, value_dtype: DType, value_shape: Shap
     return node.shared(lambda: Table(node, key_dtype, value_dtype, value_shape))
 
 
+@stateful(*_versions("MutableDenseHashTable"))
+def dense_table(
+    node: Node, *markers: Array, key_dtype: DType, value_dtype: DType, value_shape: Shape
+) -> Resource:
+    return node.shared(lambda: Table(node, key_dtype, value_dtype, value_shape, markers))
+
+
 @stateful(*_versions("InitializeTable", "LookupTableImport"))
 def fill(node: Node, handle: Array, keys: Array, values: Array) -> None:
-    unwrapped(handle, Table).fill(ranked(keys, 1, "the keys"), values)
+    unwrapped(handle, Table).fill(keys, values)
 
 
 @stateful(*_versions("InitializeTableFromTextFile"))

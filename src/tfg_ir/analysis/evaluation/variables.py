@@ -170,12 +170,9 @@ for _name, _combine in {
     "Update": None,
     "Add": np.add,
     "Sub": np.subtract,
-    "Mul": np.multiply,
     "Min": np.minimum,
     "Max": np.maximum,
 }.items():
     stateful(f"Scatter{_name}", f"ResourceScatter{_name}")(_scatter(_combine, by_rows=True))
-    if _name != "Mul":
-        stateful(f"ScatterNd{_name}", f"ResourceScatterNd{_name}")(
-            _scatter(_combine, by_rows=False)
-        )
+    stateful(f"ScatterNd{_name}", f"ResourceScatterNd{_name}")(_scatter(_combine, by_rows=False))
+stateful("ScatterMul", "ResourceScatterMul")(_scatter(np.multiply, by_rows=True))

@@ -65,6 +65,7 @@ def convolve(data_format: str, window_for: WindowMaker, x: Array, filters: Array
     x = _image(x, data_format)
     window = window_for(x, filters)
     groups = _groups(x, filters)
+    require(x.ndim == 4 or len(groups) == 1, "only Conv2D has groups")
     result = zeros((len(x), *window.output, filters.shape[-1]), x.dtype)
     for position, view in window.taps(window.pad(x), filters.shape[-1] // len(groups)):
         weights = np.ascontiguousarray(filters[position])

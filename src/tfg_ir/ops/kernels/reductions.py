@@ -50,6 +50,7 @@ def _total(x: Array, axes: Axes) -> Any:
 def _mean(x: Array, axes: Axes) -> Any:
     count = math.prod(x.shape[axis] for axis in axes)
     if not is_integer(x):
+        count = max(count, x.dtype.kind == "c")  # the mean of no complex numbers is 0, not NaN
         return _total(x, axes) / x.dtype.type(count)
     wide = np.dtype(f"{x.dtype.kind}8")
     return truncated_quotient(np.asarray(x.sum(axes, wide)), np.asarray(max(count, 1), wide))

@@ -12,7 +12,9 @@ from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import DType
 from tfg_ir.ops.kernels.checks import reserve, valid_shape
 
-_SMALLEST_NORMAL = {code: np.finfo(code).tiny for code in "fd"}
+_SMALLEST_NORMAL = {code: float(np.finfo(code).tiny) for code in "fd"}
+_FEW = 32
+"""Up to this many elements, Python looks at each sooner than NumPy gets started."""
 
 
 def compact(x: Array) -> Array:
@@ -77,7 +79,7 @@ def flushed(x: Array) -> Array:
     if smallest is None:
         return x
     stored = compact(x)
-    if stored.size == 1 and not 0 < abs(stored.item()) < smallest:
+    if stored.size <= _FEW and not any(0 < abs(n) < smallest for n in stored.ravel().tolist()):
         return x
     denormal = (stored < smallest) & (stored > -smallest) & (stored != 0)
     if not denormal.any():
