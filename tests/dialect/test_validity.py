@@ -110,3 +110,18 @@ def test_a_long_cycle_is_one_short_message():
     first.op.set_input(0, last)
     (fault,) = faults(module)
     assert "(4,993 more)" in fault.message
+
+
+def test_a_node_that_is_nearly_like_a_sound_one_is_still_checked():
+    module = parse("""
+    tfg.graph #tf_type.version<producer = 42, min_consumer = 0> {
+      %f, %c0 = Const name("f") {dtype = f32, value = dense<1.0> : tensor<f32>} : () -> (tensor<*xf32>)
+      %g, %c1 = Const name("g") {dtype = f32, value = dense<1> : tensor<i32>} : () -> (tensor<*xf32>)
+      %i, %c2 = Const name("i") {dtype = i32, value = dense<1> : tensor<i32>} : () -> (tensor<*xi32>)
+      %a, %c3 = Neg(%f) name("a") {T = f32} : (tensor<*xf32>) -> (tensor<*xf32>)
+      %b, %c4 = Neg(%i) name("b") {T = f32} : (tensor<*xi32>) -> (tensor<*xf32>)
+      %u:2, %c5 = Neg(%f) name("u") {T = f32} : (tensor<*xf32>) -> (tensor<*xf32>, tensor<*xf32>)
+      %v:2, %c6 = Neg(%f) name("v") {T = f32} : (tensor<*xf32>) -> (tensor<*xf32>, tensor<*xf32>)
+      %w, %c7 = Neg(%v#1) name("w") {T = f32} : (tensor<*xf32>) -> (tensor<*xf32>)
+    }""")  # noqa: E501
+    assert [fault.node for fault in faults(module)] == ["g", "b", "w"]

@@ -50,12 +50,12 @@ def illegal_cycles(block: Block) -> list[Cycle]:
 
 def _is_sorted(block: Block) -> bool:
     """Most graphs list producers first, which is much quicker to check."""
-    later = set(block.ops())
+    earlier: set[Operation | None] = {None}
     for op in block.ops():
-        for value in dependencies(op):
-            if value.op in later:
+        for value in dependencies(op) if op.controls or op.regions else op.inputs:
+            if value.op not in earlier and value.block is block:
                 return False
-        later.remove(op)
+        earlier.add(op)
     return True
 
 

@@ -70,6 +70,12 @@ class DefinitionChecks:
             found += _output_faults(op, verdict.outputs)
         return found
 
+    def covers(self, op: Operation) -> bool:
+        """Whether `faults` has seen it, and found a definition for each of its outputs."""
+        verdict = self._verdicts.get((op.kind, id(op.attributes)))
+        outputs = verdict.outputs if verdict and not op.regions else None
+        return outputs is not None and len(op.outputs) <= len(outputs)
+
     def _judge(self, definition: OpDef, attributes: DictAttr) -> _Verdict:
         # TensorFlow reads an attribute that has no value as an empty list.
         unset = [name for name, value in attributes.entries.items() if value is UNIT]

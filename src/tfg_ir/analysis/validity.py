@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from tfg_ir.analysis.cycles import illegal_cycles
 from tfg_ir.analysis.definition_checks import DefinitionChecks
@@ -17,6 +17,7 @@ from tfg_ir.ir.attributes import ArrayAttr, DictAttr, StringAttr
 from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.kinds import OpKind, Trait
 from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.traversal import bulk_allocation
 from tfg_ir.ir.types import Type
 from tfg_ir.ir.values import Value
@@ -48,6 +49,8 @@ class _Checks:
         self._definitions = DefinitionChecks(module.producer)
         self._unknown_kinds: set[OpKind] = set()
         self._missing_functions: dict[int, list[tuple[str, str]]] = {}
+        self._sound: set[Hashable] = set()
+        """The likenesses of nodes that had no fault. Most nodes are like an earlier one."""
         self._suggestions = 0
 
     def graph_faults(self, graph: Graph) -> Faults:
@@ -56,16 +59,22 @@ class _Checks:
         yield from self._reference_faults(graph)
         blocks = [graph.body]
         for block in blocks:
-            for op in block.ops():
+            ops = block.ops()
+            for op in ops:
+                if _likeness(op) in self._sound:
+                    continue
                 if op.regions:
                     blocks += (inner for region in op.regions for inner in region.blocks)
                 if op.kind is MISSING:
                     yield from self._dangling_faults(op, block)
                 elif op not in self._malformed and not op.kind.has(Trait.INTRINSIC):
-                    yield from self._node_faults(op, is_generic)
+                    found = self._node_faults(op, is_generic)
                     if "_class" in op.attributes.entries:
-                        yield from _colocation_faults(op, graph, arguments)
-            yield from _duplicate_faults(block, arguments if block is graph.body else set())
+                        found += _colocation_faults(op, graph, arguments)
+                    elif not (found or is_generic) and self._definitions.covers(op):
+                        self._sound.add(_likeness(op))
+                    yield from found
+            yield from _duplicate_faults(ops, arguments if block is graph.body else set())
             yield from _cycle_faults(block)
 
     def _node_faults(self, op: Operation, is_generic: bool) -> list[Diagnostic]:
@@ -120,6 +129,20 @@ class _Checks:
             yield error(user, f"has the input {missing.name!r}, but there is no such node{hint}")
 
 
+def _likeness(op: Operation) -> Hashable:
+    """All that the checks see of a node that its definition covers."""
+    entries = op.attributes.entries
+    key: list[object] = [op.kind, len(op.inputs), id(op.attributes)]
+    if type(value := entries.get("value")) is Tensor:
+        # Constants all differ, but not in a way that matters here.
+        key[-1] = *entries, *[value.dtype if item is value else item for item in entries.values()]
+    for operand in op.inputs:
+        key.append(operand.type)
+    for result in op.outputs:
+        key.append(result.type)
+    return tuple(key)
+
+
 def _call_faults(call: Operation, callee: Function) -> Faults:
     if callee.is_generic:
         return
@@ -155,9 +178,9 @@ def _argument_names(graph: Graph) -> set[str]:
     return set(filter(None, map(declared_name, graph.argument_attributes)))
 
 
-def _duplicate_faults(block: Block, arguments: set[str]) -> Faults:
+def _duplicate_faults(ops: list[Operation], arguments: set[str]) -> Faults:
     seen: set[str] = set()
-    for op in block.ops():
+    for op in ops:
         name = op.name
         if name in seen:
             yield error(op, "an earlier node has the same name")
