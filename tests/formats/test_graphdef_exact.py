@@ -21,6 +21,8 @@ from tfg_ir.errors import Error, FormatError, LimitError
 from tfg_ir.formats.graphdef_export import export_graphdef
 from tfg_ir.formats.graphdef_import import import_graphdef
 from tfg_ir.ir.types import FLOAT32, OPAQUE
+from tfg_ir.passes.context import PassContext
+from tfg_ir.passes.manager import run_passes
 from tfg_ir.text.parser import parse
 from tfg_ir.text.printer import to_text
 
@@ -265,3 +267,19 @@ def test_damaged_bytes_raise_only_our_errors():
                     continue
                 loaded += 1
     assert loaded
+
+
+def test_control_flow_gives_a_dtype_to_what_an_unknown_op_feeds_it():
+    users = node("w", "While", "u:1", "^u", **LOOP), node("y", "Neg", "u", T=FLOAT)
+    text = graph(node("u", "Unknown"), *users)
+    module = load(text)
+    first, second = module.graph["u"].outputs
+    assert (first.type, second.dtype) == (OPAQUE, FLOAT32)
+    assert canonical(exported(module)) == canonical(proto(text))
+
+
+def test_defaults_that_were_added_on_request_are_saved():
+    module = load(graph(X, node("w", "While", "x", **LOOP)))
+    assert "parallel_iterations" not in exported(module).node[1].attr
+    run_passes(module, "tfg-add-default-attrs", PassContext())
+    assert exported(module).node[1].attr["parallel_iterations"].i == 10

@@ -45,3 +45,11 @@ def test_values_that_are_too_wide_wrap():
 def test_a_huge_splat_stays_one_value():
     tensor = Tensor(FLOAT32, (10**6, 10**6), np.float32(2).tobytes())
     assert TensorProto.FromString(b"".join(encode_tensor(tensor))).float_val == [2]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64"])
+@pytest.mark.parametrize("size", [0, 1, 2, 28, 31, 32, 5000])
+def test_an_entry_holds_what_its_attribute_encodes_to(dtype, size):
+    tensor, encoder = Tensor.of(np.arange(size), dtype), UpstreamEncoder()
+    node = tf.compat.v1.NodeDef.FromString(b"".join(encoder.entry(5, "value", tensor)))
+    assert node.attr["value"].tensor == TensorProto.FromString(b"".join(encoder.tensor(tensor)))

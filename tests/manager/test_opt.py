@@ -73,7 +73,7 @@ def test_the_example_plugin():
     status, out, err = run_tool("tfg-opt", "--leaky-relu=alpha=0.5", *plugin, stdin=RELU)
     del declaration._declared["leaky-relu"]
     assert (status, err) == (0, "")
-    assert b'LeakyRelu(%arg0) [%arg0.ctl] device("/cpu:0") name("act")' in out
+    assert b'LeakyRelu(%arg0) [%arg1] device("/cpu:0") name("act")' in out
     assert b"alpha = 5.000000e-01" in out
 
 

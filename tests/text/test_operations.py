@@ -1,5 +1,6 @@
 """Operations read back, and faults in them have a place."""
 
+import io
 import random
 import re
 from pathlib import Path
@@ -217,3 +218,10 @@ def test_colour_changes_no_text():
     coloured = highlight(TOUR)
     assert "\x1b[1mMerge\x1b[0m" in coloured
     assert re.sub(r"\x1b\[[0-9;]*m", "", coloured) == TOUR
+
+
+def test_only_the_upstream_tools_print_tokens_that_no_signature_declares():
+    module = parse("tfg.func @f(%arg0: tensor<f32>) {\n %c = NoOp [%arg1]\n return\n}")
+    assert "NoOp [%arg0.ctl]" in to_text(module)
+    write_text(module, stream := io.BytesIO(), as_upstream=True)
+    assert b"NoOp [%arg1]" in stream.getvalue()

@@ -44,7 +44,7 @@ def write_module(op: Operation, stream: BinaryIO, flags: Flags) -> None:
     from tfg_ir.text.printer import write_text
 
     generic, debug_info = flags.is_on("mlir-print-op-generic"), flags.is_on("mlir-print-debuginfo")
-    write_text(op, stream, generic=generic, debug_info=debug_info)
+    write_text(op, stream, generic=generic, debug_info=debug_info, as_upstream=True)
 
 
 def require_valid(module: Module) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
 
 from tfg_ir.dialect.graphs import Function, Module, declared_name
 from tfg_ir.dialect.kinds import GET_RESULT, MISSING, OUTPUT_NAMES
@@ -44,22 +45,25 @@ class Names(dict[Value, bytes]):
         self, module: Module, ops: Sequence[Operation], taken: Collection[str] = ()
     ) -> None:
         self.module = module
-        nodes = [op for op in ops if op.kind is not MISSING and op.kind is not GET_RESULT]
-        texts = [name.encode("utf-8", "surrogateescape") for name in self.choose(nodes, taken)]
-        self.nodes = dict(zip(nodes, texts))
-        self.labels = {op: varint(len(text)) + text for op, text in zip(nodes, texts)}
+        self.nodes = [op for op in ops if op.kind is not MISSING and op.kind is not GET_RESULT]
+        self._texts = [name.encode("utf-8", "surrogateescape") for name in self.choose(taken)]
+        self.labels = [varint(len(text)) + text for text in self._texts]
+        """That of each of `nodes`."""
         self.expect()
 
-    def choose(self, nodes: Sequence[Operation], taken: Collection[str]) -> Sequence[str]:
-        fallbacks = (op.kind.name.lstrip("_") or "node" for op in nodes)
-        return distinct_names([op.name for op in nodes], fallbacks, taken)
+    def choose(self, taken: Collection[str]) -> Sequence[str]:
+        fallbacks = (op.kind.name.lstrip("_") or "node" for op in self.nodes)
+        return distinct_names([op.name for op in self.nodes], fallbacks, taken)
 
     def expect(self) -> None:
         """Enter the values that are likely to be read."""
-        standard = (
-            item for item in self.labels.items() if item[0].kind.is_standard and item[0].name
-        )
-        self.update({op.outputs[0]: label for op, label in standard if op.outputs})
+        for op, text, label in zip(self.nodes, self._texts, self.labels):
+            if text and op.outputs and op.kind.is_standard:
+                self[op.outputs[0]] = label
+
+    @cached_property
+    def _text_of(self) -> dict[Operation, bytes]:
+        return dict(zip(self.nodes, self._texts))
 
     @staticmethod
     def label(text: bytes) -> bytes:
@@ -79,9 +83,9 @@ class Names(dict[Value, bytes]):
     def node(self, op: Operation) -> bytes:
         if op.kind is MISSING:
             return to_bytes(op.name)
-        if op not in self.nodes:
+        if op not in self._text_of:
             raise FormatError(f"it reads {op.name or op.kind.name!r}, which is not in its graph")
-        return self.nodes[op]
+        return self._text_of[op]
 
     def tensor(self, op: Operation, index: int) -> bytes:
         kind = op.kind

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 
 from tfg_ir.dialect.kinds import GET_RESULT, MISSING, OUTPUT_NAMES
-from tfg_ir.errors import FormatError
+from tfg_ir.errors import FormatError, VerifyError
 from tfg_ir.formats import extras
 from tfg_ir.formats.extras import Spelling
 from tfg_ir.formats.nodedef_import import Node, NodeReader, Template
 from tfg_ir.ir.attributes import EMPTY_DICT, Attribute, DictAttr, IntAttr, StringAttr
 from tfg_ir.ir.blocks import Block
+from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
-from tfg_ir.ir.types import CONTROL, INT32, OPAQUE
+from tfg_ir.ir.types import CONTROL, INT32, OPAQUE, DType, TensorType
 from tfg_ir.ir.values import Value
 from tfg_ir.limits import MAX_RESULTS
 from tfg_ir.schemas.fields import to_str
@@ -39,6 +41,7 @@ class Scope:
         self.missing: dict[bytes, Node] = {}
         self.found_outputs: dict[Operation, list[Value]] = {}
         """The outputs of the nodes that have as many as are read."""
+        self._dtypes: dict[Operation, Sequence[DType]] = {}
 
     def add(self, nodes: Sequence[Node]) -> None:
         """Put the nodes in the block, with their edges."""
@@ -138,6 +141,27 @@ class Scope:
             self.block.append(node.op)
         for op, outputs in self.found_outputs.items():
             op.outputs, op.token.index = tuple(outputs), len(outputs)
+        for node in (*self.missing.values(), *self.nodes.values()):
+            if node.template.segments is None:
+                self.type_outputs(node.op)
+
+    def type_outputs(self, op: Operation) -> None:
+        """Upstream's control flow takes no opaque operand, and its attributes give the dtype."""
+        for value in op.outputs:
+            for user, slot in value.uses:
+                if value.type is OPAQUE and (dtypes := self._operand_dtypes(user)):
+                    value.type = TensorType(dtypes[slot])
+
+    def _operand_dtypes(self, op: Operation) -> Sequence[DType]:
+        """Those that well-formed functional control flow declares, else none."""
+        definition = op.kind.definition
+        if definition is None or not op.kind.has(Trait.FUNCTIONAL_CONTROL_FLOW):
+            return ()
+        if op not in self._dtypes:
+            self._dtypes[op] = ()
+            with suppress(VerifyError):
+                self._dtypes[op] = definition.input_dtypes(op.attributes)
+        return self._dtypes[op] if len(self._dtypes[op]) == len(op.inputs) else ()
 
 
 class FunctionScope(Scope):
@@ -150,7 +174,12 @@ class FunctionScope(Scope):
         self.output_names: dict[Operation, dict[bytes, int]] = {}
 
     def expect(self, nodes: Sequence[Node]) -> None:
-        self.tensors = {name: value for name, (value, _) in self.arguments.items()}
+        for op, name, _, template in nodes:
+            if template.segments and b":" not in name and not name.startswith(b"^"):
+                for output, span in template.segments.items():
+                    if span:
+                        self.tensors[b"%b:%b:0" % (name, output.encode())] = op.outputs[span[0]]
+        self.tensors.update({name: value for name, (value, _) in self.arguments.items()})
 
     def remember(self, op: Operation, spelling: Spelling) -> None:
         op.origin = spelling
@@ -188,6 +217,9 @@ class FunctionScope(Scope):
 
 class GenericScope(FunctionScope):
     """In a generic function a node has one opaque output, from which `get_result` picks."""
+
+    def type_outputs(self, op: Operation) -> None:
+        pass
 
     def data(self, text: bytes) -> list[Edge]:
         name, _, suffix = text.partition(b":")

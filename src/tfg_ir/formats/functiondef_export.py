@@ -42,7 +42,7 @@ class FunctionWriter:
             returned = spelling.written
         header.ret.update({name: to_str(text) for name, text in zip(results, returned) if text})
         header.control_ret.update(dict(zip(labels, awaited)))
-        return _with_nodes(header, self.nodes.write(ops, names, NODE_DEF))
+        return _with_nodes(header, self.nodes.write(names, NODE_DEF))
 
     def end_names(self, function: Function) -> tuple[Sequence[str], Sequence[str]]:
         """The names of the arguments, and of the results."""

@@ -14,16 +14,18 @@ from tfg_ir.formats.functiondef_signature import (
     control_names,
     declared_names,
 )
-from tfg_ir.formats.nodedef_import import Node, NodeReader, Place
-from tfg_ir.ir.attributes import PlaceholderAttr, StringAttr, TypeAttr, walk_attributes
+from tfg_ir.formats.nodedef_import import NodeReader, Place, holds_placeholder
+from tfg_ir.ir.attributes import StringAttr, TypeAttr
 from tfg_ir.ir.types import OPAQUE, FunctionType, TensorType
 from tfg_ir.ir.values import Value
 from tfg_ir.schemas import Message, parse
 from tfg_ir.schemas.fields import Buffer, partition, to_bytes
-from tfg_ir.wire.attributes import Decoder, Encoder
+from tfg_ir.wire.attributes import Encoder
 
 NODE_DEF = 3
 """The field of `FunctionDef`."""
+
+_WRITER = SignatureWriter(Encoder())
 
 
 class FunctionParts(NamedTuple):
@@ -42,7 +44,9 @@ def import_function(parts: FunctionParts, reader: NodeReader) -> Function:
     ends = [*signature.input_arg, *signature.output_arg]
     is_generic = any(arg.type_attr or arg.number_attr or arg.type_list_attr for arg in ends)
     nodes = [] if is_generic else reader.read(parts.nodes, Place.FUNCTION)
-    if is_generic := is_generic or _has_placeholders(nodes):
+    if reader.has_seen_placeholder and not is_generic:
+        is_generic = any(holds_placeholder(node.op.attributes) for node in nodes)
+    if is_generic:
         nodes = reader.read(parts.nodes, Place.GENERIC_FUNCTION)
     function = SignatureReader(reader.decoder, is_generic).function(header)
     argument_names = [to_bytes(arg.name) for arg in signature.input_arg]
@@ -55,12 +59,6 @@ def import_function(parts: FunctionParts, reader: NodeReader) -> Function:
         preserved = StringAttr(header.SerializeToString(deterministic=True))
         function.set_attribute(extras.SIGNATURE_PROTO, preserved)
     return function
-
-
-def _has_placeholders(nodes: Iterable[Node]) -> bool:
-    distinct = {id(node.op.attributes): node.op.attributes for node in nodes}
-    inner = (found for attributes in distinct.values() for found in walk_attributes(attributes))
-    return any(isinstance(attribute, PlaceholderAttr) for attribute in inner)
 
 
 def _add_return(function: Function, header: Message, scope: FunctionScope) -> None:
@@ -100,12 +98,12 @@ def _result(function: Function, text: bytes, scope: FunctionScope) -> Edge:
 
 def rewritten(header: Message, is_generic: bool) -> Message:
     """What the exporter makes of a header that has been through the IR."""
-    function = SignatureReader(Decoder(), is_generic).function(header)
+    function = SignatureReader(NodeReader.decoder, is_generic).function(header)
     return _written(function, control_names(header))
 
 
 def _written(function: Function, controls: Iterable[str]) -> Message:
-    return SignatureWriter(Encoder()).proto(function, *declared_names(function), controls)
+    return _WRITER.proto(function, *declared_names(function), controls)
 
 
 def _is_whole(function: Function, header: Message) -> bool:

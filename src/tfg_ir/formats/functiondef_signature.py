@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
 
 from tfg_ir.dialect.graphs import Function, declared_name
-from tfg_ir.formats.extras import bytes_in, strings
+from tfg_ir.formats.extras import strings
 from tfg_ir.formats.nodedef_import import is_known_full_type
 from tfg_ir.ir.attributes import (
     EMPTY_DICT,
@@ -22,7 +23,7 @@ from tfg_ir.ir.attributes import (
 )
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import CONTROL, INT32, INT64, OPAQUE, FunctionType, TensorType, Type
-from tfg_ir.schemas import Message, message
+from tfg_ir.schemas import Message, message, parse
 from tfg_ir.wire.attributes import Decoder, Encoder, decode_full_type, encode_full_type
 from tfg_ir.wire.types import (
     UnsupportedError,
@@ -37,19 +38,23 @@ _ID_KEYS, _ID_VALUES = "resource_arg_unique_ids_keys", "resource_arg_unique_ids_
 _GENERIC_ARG_FIELDS = ("type_attr", "number_attr", "type_list_attr")
 
 
+# A library repeats a few shapes and names on thousands of arguments.
+@lru_cache(maxsize=1024)
+def _decoded(decoder: Decoder, value: bytes) -> Attribute:
+    return decoder.attribute(parse("AttrValue", value))
+
+
+@lru_cache(maxsize=1024)
+def _encoded(encoder: Encoder, attribute: Attribute) -> bytes:
+    return b"".join(encoder.attribute(attribute))
+
+
 class SignatureReader:
     """It leaves out what the IR cannot hold; comparing with `SignatureWriter`'s result tells."""
 
     def __init__(self, decoder: Decoder, is_generic: bool) -> None:
         self.decoder = decoder
         self.is_generic = is_generic
-
-    @contextmanager
-    def optional(self) -> Iterator[None]:
-        try:
-            yield
-        except UnsupportedError:
-            return
 
     def function(self, proto: Message) -> Function:
         """A function with its arguments and attributes, and nothing in its block."""
@@ -78,7 +83,7 @@ class SignatureReader:
 
     def type(self, arg: Message) -> Type:
         if not self.is_generic:
-            with self.optional():
+            with suppress(UnsupportedError):
                 dtype = self.decoder.dtype(arg.type)
                 return TensorType(dtype.ref if arg.is_ref else dtype)
         return OPAQUE
@@ -115,7 +120,7 @@ class SignatureReader:
             )
         for key in ("default_value", "allowed_values"):
             if attr.HasField(key):
-                with self.optional():
+                with suppress(UnsupportedError):
                     entries[key] = self.decoder.attribute(getattr(attr, key))
         return DictAttr(entries)
 
@@ -136,12 +141,12 @@ class SignatureReader:
             if text := getattr(arg, key):
                 entries[f"tfg.{key}"] = StringAttr(text)
         if self.is_generic and arg.type:
-            with self.optional():
+            with suppress(UnsupportedError):
                 entries["tfg.type"] = TypeAttr(self.decoder.dtype(arg.type))
         if arg.is_ref:
             entries["tfg.is_ref"] = UNIT
         if arg.handle_data:
-            with self.optional():
+            with suppress(UnsupportedError):
                 types = [self.handle_type(handle) for handle in arg.handle_data]
                 entries["tfg.handle_data"] = ArrayAttr(map(TypeAttr, types))
         if arg.HasField("experimental_full_type"):
@@ -154,8 +159,9 @@ class SignatureReader:
         entries = {}
         for name in sorted(given):
             if prefix + name:
-                with self.optional():
-                    entries[prefix + name] = self.decoder.attribute(given[name])
+                data = given[name].SerializeToString(deterministic=True)
+                with suppress(UnsupportedError):
+                    entries[prefix + name] = _decoded(self.decoder, data)
         return entries
 
 
@@ -187,9 +193,8 @@ class SignatureWriter:
             self._end(signature.input_arg.add(name=name), given, argument.type, is_generic)
             if any(key.startswith(_TF) for key in given):
                 self._prefixed(given, proto.arg_attr[index].attr)
-            for key, value in (
-                given.typed("tfg.arg_attrs", DictAttr) or EMPTY_DICT
-            ).entries.items():
+            nested = given.typed("tfg.arg_attrs", DictAttr) or EMPTY_DICT
+            for key, value in nested.entries.items():
                 self._set(proto.arg_attr[index].attr[key], value)
         results = zip(result_names, function.function_type.results, function.result_attributes)
         for name, type_, given in results:
@@ -201,7 +206,7 @@ class SignatureWriter:
         return 0 if type_ is OPAQUE else encode_dtype(decode_dtype(encode_dtype(type_)).base)
 
     def _set(self, value: Message, attribute: Attribute) -> None:
-        value.MergeFromString(b"".join(self.encoder.attribute(attribute)))
+        value.MergeFromString(_encoded(self.encoder, attribute))
         value.SetInParent()
 
     def _prefixed(self, attributes: DictAttr, target: Message) -> None:
@@ -230,7 +235,8 @@ class SignatureWriter:
             arg.type = encode_dtype(declared.value) if declared else 0
             for key in _GENERIC_ARG_FIELDS:
                 setattr(arg, key, _text(given, f"tfg.{key}"))
-        for item in (given.typed("tfg.handle_data", ArrayAttr) or ArrayAttr()).items:
+        handles = given.typed("tfg.handle_data", ArrayAttr)
+        for item in handles.items if handles else ():
             if not (isinstance(item, TypeAttr) and isinstance(item.value, TensorType)):
                 raise UnsupportedError("Expected an array of tensor types in 'tfg.handle_data'")
             handle = arg.handle_data.add(dtype=encode_dtype(item.value))
@@ -256,7 +262,8 @@ def declared_names(function: Function) -> tuple[list[str], list[str]]:
 
 
 def _text(attributes: DictAttr, key: str) -> str:
-    return b"".join(bytes_in(attributes.typed(key, StringAttr))).decode(errors="replace")
+    found = attributes.typed(key, StringAttr)
+    return found.data.decode(errors="replace") if found else ""
 
 
 def _resource_ids(attributes: DictAttr) -> dict[int, int]:

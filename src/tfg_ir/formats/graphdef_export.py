@@ -62,8 +62,7 @@ class GraphWriter:
         return [chunk for chunk in chunks if chunk]
 
     def graph(self, graph: Graph) -> list[Buffer]:
-        ops = graph.body.ops()
-        return self.nodes.write(ops, self.names_class(self.module, ops), NODE)
+        return self.nodes.write(self.names_class(self.module, graph.body.ops()), NODE)
 
     def function(self, function: Function) -> list[Buffer]:
         try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from tfg_ir.dialect.kinds import EXTRA_PREFIX, FULL_TYPE, GET_RESULT, MISSING
+from tfg_ir.dialect.kinds import EXTRA_PREFIX, FULL_TYPE
 from tfg_ir.errors import Error, FormatError
 from tfg_ir.formats import extras
 from tfg_ir.formats.edges_export import Names
@@ -32,6 +32,9 @@ _NAME_TAG, _INPUT_TAG, _ATTR_TAG = (varint(n << 3 | DELIMITED) for n in (NAME, I
 _SPECIAL = frozenset([FULL_TYPE, *extras.ON_NODES])
 _NAMED_LOCATIONS = (NameLocation, FusedLocation)
 
+_Shared = tuple[bytes, list[Buffer]]
+"""What stands before a node's inputs but for its name, and what stands after them."""
+
 
 class NodeWriter:
     """Writes the nodes of one module. Nodes that share their attributes share the work."""
@@ -41,38 +44,39 @@ class NodeWriter:
     def __init__(self) -> None:
         self._ops: dict[OpKind, bytes] = {}
         self._encoded: dict[tuple[str, int], list[Buffer]] = {}
-        self._details: dict[tuple[int, str, str], list[Buffer]] = {}
+        self._shared: dict[tuple[OpKind, int, str, str], _Shared] = {}
 
-    def write(self, ops: Iterable[Operation], names: Names, number: int) -> list[Buffer]:
-        """The nodes, each as field `number` of the message that holds them."""
+    def write(self, names: Names, number: int) -> list[Buffer]:
+        """The nodes that `names` has, each as field `number` of the message that holds them."""
         chunks: list[Buffer] = []
-        small: list[Buffer] = []
-        tag, known_ops, known_details = varint(number << 3 | DELIMITED), self._ops, self._details
-        labels, label_of = names.labels, names.__getitem__
-        for op in ops:
-            if op.kind is MISSING or op.kind is GET_RESULT:
-                continue
+        small = bytearray()
+        tag, known = varint(number << 3 | DELIMITED), self._shared
+        for op, label in zip(names.nodes, names.labels):
             try:
-                op_field = known_ops.get(op.kind) or self._op_field(op)
-                key = id(op.attributes), op.device, op.assigned_device
-                details = known_details.get(key)
-                if details is None:
-                    details = known_details[key] = self._details_of(op)
-                inputs = [*map(label_of, op.operands if op.controls else op.inputs)]
+                key = op.kind, id(op.attributes), op.device, op.assigned_device
+                shared = known.get(key)
+                if shared is None:
+                    shared = known[key] = self._op_field(op), self._details_of(op)
+                op_field, details = shared
+                inputs = op.operands if op.controls else op.inputs
+                fields = [_NAME_TAG + label + op_field]
                 if op.origin is not None or extras.INPUTS in op.attributes.entries:
-                    inputs = _as_written(op, inputs)
+                    fields += _as_written(op, [names[value] for value in inputs])
+                else:
+                    for value in inputs:
+                        fields.append(names[value])
             except Error as error:
                 error.node = op.name or op.kind.name
                 raise
-            start = _INPUT_TAG.join([_NAME_TAG + labels[op] + op_field, *inputs])
-            if isinstance(op.location, _NAMED_LOCATIONS) and extras.DEBUG_INFO not in op.attributes:
+            start = _INPUT_TAG.join(fields)
+            if type(op.location) in _NAMED_LOCATIONS and extras.DEBUG_INFO not in op.attributes:
                 details = [*details, _debug_info(*_original_names(op.location))]
             if len(details) == 1 and len(rest := details[0]) < LARGE:
-                small += tag, varint(len(start) + len(rest)), start, rest
+                small += b"".join((tag, varint(len(start) + len(rest)), start, rest))
             else:
-                chunks += b"".join(small), *enclose(number, [start, *details])
+                chunks += bytes(small), *enclose(number, [start, *details])
                 small.clear()
-        chunks.append(b"".join(small))
+        chunks.append(memoryview(small))
         return chunks
 
     def check_kind(self, op: Operation) -> None:
@@ -82,8 +86,10 @@ class NodeWriter:
             raise FormatError(f"a GraphDef cannot hold {op.kind.full_name}")
 
     def _op_field(self, op: Operation) -> bytes:
-        self.check_kind(op)
-        return self._ops.setdefault(op.kind, delimited(OP, to_bytes(op.kind.name)))
+        if op.kind not in self._ops:
+            self.check_kind(op)
+            self._ops[op.kind] = delimited(OP, to_bytes(op.kind.name))
+        return self._ops[op.kind]
 
     def _details_of(self, op: Operation) -> list[Buffer]:
         """All that follows the inputs."""
@@ -124,13 +130,14 @@ class NodeWriter:
         chunks: list[Buffer] = []
         entries = attributes.entries
         for name in entries if attributes.wire else sorted(entries):
+            value = entries[name]
             if name in wire:
                 chunks += _ATTR_TAG, varint(len(wire[name])), wire[name]
+            elif known := self._encoded.get((name, id(value))):
+                chunks += known
             elif self.is_tensorflows(name):
-                key = name, id(entries[name])
-                if key not in self._encoded:
-                    self._encoded[key] = self.encoder.entry(ATTR, name, entries[name])
-                chunks += self._encoded[key]
+                encoded = self._encoded[name, id(value)] = self.encoder.entry(ATTR, name, value)
+                chunks += encoded
         return chunks
 
 

@@ -22,7 +22,16 @@ from tfg_ir.formats.nodedef_fields import (
     split_usual,
 )
 from tfg_ir.formats.nodedef_moulds import Mould
-from tfg_ir.ir.attributes import ArrayAttr, Attribute, DictAttr, FullTypeAttr, ShapeAttr, StringAttr
+from tfg_ir.ir.attributes import (
+    ArrayAttr,
+    Attribute,
+    DictAttr,
+    FullTypeAttr,
+    PlaceholderAttr,
+    ShapeAttr,
+    StringAttr,
+    walk_attributes,
+)
 from tfg_ir.ir.definitions import OpDef
 from tfg_ir.ir.kinds import OpKind, Trait
 from tfg_ir.ir.locations import Location
@@ -85,6 +94,7 @@ class NodeReader:
         self.registry = registry
         self.signatures = signatures
         self.producer = producer
+        self.has_seen_placeholder = False
         self._templates: dict[Place, dict[tuple[bytes, bytes], Template]] = {p: {} for p in Place}
         self._entries: dict[bytes, Entry] = {}
         self._moulds: dict[tuple[int, bool], list[tuple[Mould | None, Template]]] = {}
@@ -217,7 +227,10 @@ class NodeReader:
         return DictAttr(entries, wire), assigned_device
 
     def read_entry(self, encoded: Buffer) -> Entry:
-        return read_entry(encoded)
+        entry = read_entry(encoded)
+        if entry.value is not None and holds_placeholder(entry.value):
+            self.has_seen_placeholder = True
+        return entry
 
     def entry(self, encoded: Buffer) -> Entry:
         if not isinstance(encoded, bytes):
@@ -257,6 +270,10 @@ class NodeReader:
                 return shape.value or None
             return shape.value
         return None
+
+
+def holds_placeholder(attribute: Attribute) -> bool:
+    return any(isinstance(inner, PlaceholderAttr) for inner in walk_attributes(attribute))
 
 
 def is_reserved(name: str) -> bool:

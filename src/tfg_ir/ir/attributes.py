@@ -180,7 +180,7 @@ class DenseArrayAttr(Attribute):
 class DictAttr(Attribute):
     """Named attributes. Operations with equal attributes usually share one dictionary."""
 
-    __slots__ = ("_hash", "encoded", "entries", "wire")
+    __slots__ = ("_hash", "entries", "wire")
 
     def __init__(
         self, entries: Mapping[str, Attribute] | None = None, wire: Mapping[str, Any] | None = None
@@ -188,8 +188,6 @@ class DictAttr(Attribute):
         self.entries: Mapping[str, Attribute] = entries or {}
         self.wire = wire
         """The bytes that entries were read from, so that untouched ones go out as they came in."""
-        self.encoded: Any = None
-        """The exporter's cache."""
         self.printed = None
         self._hash: int | None = None
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from tfg_ir.errors import EditError
 from tfg_ir.ir.kinds import Trait
@@ -71,6 +71,22 @@ class Block:
     def append(self, op: Operation) -> None:
         """Add at the very end, even after a terminator."""
         self.insert(op, None)
+
+    def extend(self, ops: Sequence[Operation]) -> None:
+        """`append` for many operations that are in no block."""
+        previous = self.last
+        for op in ops:
+            op.block, op.previous = self, previous
+            if previous is None:
+                self.first = op
+            else:
+                previous.next = op
+            previous = op
+        self.last = previous
+        self._count += len(ops)
+        if self._names is not None:
+            for op in ops:
+                self.index(op)
 
     def insert(self, op: Operation, before: Operation | None) -> None:
         """Put `op` before another, or at the end, taking it from wherever it is."""

@@ -90,7 +90,7 @@ class Tensor(Attribute):
         data, width = self.data, self.dtype.itemsize or 1
         if len(data) <= width:
             return len(data) > 0
-        if data[:width] != data[width : 2 * width] or data[:width] != data[-width:]:
+        if data[:width] != data[-width:] or data[:width] != data[width : 2 * width]:
             return False
         return len(self.trimmed()) == width
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from tfg_ir.errors import FormatError
@@ -13,8 +14,6 @@ VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 
 LARGE = 4096
 """From this many bytes on, data is passed along as a view and never copied."""
-
-_ONE_BYTE = [bytes([value]) for value in range(0x80)]
 
 
 class Field(NamedTuple):
@@ -40,11 +39,8 @@ def read_varint(data: Buffer, position: int) -> tuple[int, int]:
     raise FormatError(f"malformed number at byte {position}")
 
 
+@lru_cache(maxsize=LARGE)
 def varint(value: int) -> bytes:
-    if 0 <= value < 0x80:
-        return _ONE_BYTE[value]
-    if 0 <= value < 0x4000:
-        return bytes((value & 0x7F | 0x80, value >> 7))
     value &= 2**64 - 1
     out = bytearray()
     while value >= 0x80:

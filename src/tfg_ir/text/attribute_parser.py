@@ -19,10 +19,10 @@ from tfg_ir.ir.locations import (
 )
 from tfg_ir.ir.types import BOOL, FLOAT64, INT64, DType, Type
 from tfg_ir.text import literals
-from tfg_ir.text.quantized import demangle
 from tfg_ir.text.strings import quote
 from tfg_ir.text.syntax import full_type_names
 from tfg_ir.text.type_parser import SIGIL_NAME, Alias, TypeParser
+from tfg_ir.wire.mangling import as_quantized
 
 _A = TypeVar("_A", bound=Attribute)
 _T = TypeVar("_T")
@@ -223,7 +223,7 @@ class AttributeParser(TypeParser):
             raise self.error("Hex string doesn't start with `0x`, or is not hex")
         self.expect(">")
         self.expect(":")
-        return demangle(attrs.TensorProtoAttr(self.type(), data))
+        return as_quantized(attrs.TensorProtoAttr(self.type(), data))
 
     def _shape(self) -> Attribute:
         if self.accept("*"):

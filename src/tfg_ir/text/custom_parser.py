@@ -137,6 +137,10 @@ def _function(parser: OpParser, draft: Draft) -> None:
     draft.regions.append(parser.region("tfg", arguments))
     if not draft.regions[0].blocks:
         raise parser.error("custom op 'tfg.func' expected non-empty function body", start)
+    tokens = draft.regions[0].block.arguments[1::2]
+    for (reference, _), token in zip(arguments[::2], tokens):
+        if undeclared := syntax.undeclared_token_name(reference.name):
+            parser.scopes.settle(undeclared, token, since=start)
 
 
 # Terminators and get_result

@@ -13,8 +13,8 @@ from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import BOOL, FLOAT32, FLOAT64, DType
 from tfg_ir.limits import MAX_TENSOR_BYTES
 from tfg_ir.text.floats import FORMATS, format_float
-from tfg_ir.text.quantized import is_quantized, mangle
 from tfg_ir.text.strings import quote
+from tfg_ir.wire.mangling import is_quantized, mangle_tensor
 
 MAX_LISTED = 100
 """Tensors with more elements are written in hex."""
@@ -84,7 +84,7 @@ def tensor_chunks(tensor: Tensor | TensorProtoAttr) -> Iterator[bytes]:
     """All of its text but the type."""
     if isinstance(tensor, TensorProtoAttr) or is_quantized(tensor.dtype):
         yield b'#tf_type<tensor_proto : "0x'
-        yield from _hex(mangle(tensor) if isinstance(tensor, Tensor) else tensor.data)
+        yield from _hex((mangle_tensor(tensor) if isinstance(tensor, Tensor) else tensor).data)
         yield b'">'
     elif isinstance(tensor.data, tuple) or tensor.size <= MAX_LISTED or tensor.is_splat:
         yield f"dense<{_listed(tensor)}>".encode()

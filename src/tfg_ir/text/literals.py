@@ -6,6 +6,7 @@ import binascii
 import math
 import re
 import struct
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -38,6 +39,13 @@ class Number(NamedTuple):
 class _Element(NamedTuple):
     value: Number | tuple[Number, Number] | bytes
     start: int
+
+
+class _Layout(NamedTuple):
+    marks: bytes
+    """The literal without its digits."""
+    read: Callable[[bytes], float]
+    pack: Callable[..., bytes]
 
 
 def number(parser: TypeParser) -> Number:
@@ -164,30 +172,33 @@ def _static_shape(type_: TensorType) -> tuple[int, ...] | None:
 
 
 @lru_cache(maxsize=256)
-def _marks(shape: tuple[int, ...], point: bytes) -> bytes:
-    """A literal of that shape without its digits."""
-    text = point
+def _layout(dtype: DType, shape: tuple[int, ...], count: int) -> _Layout | None:
+    """That of a literal with so many elements, if it can be read in bulk."""
+    code = _STRUCT_CODES.get(dtype.text)
+    if code is None or count != math.prod(shape):
+        return None
+    marks = b"." * dtype.is_float
     for size in reversed(shape):
-        text = b"[" + b",".join([text] * size) + b"]"
-    return text
+        marks = b"[" + b",".join([marks] * size) + b"]"
+    return _Layout(marks, float if dtype.is_float else int, struct.Struct(f"<{count}{code}").pack)
 
 
 def plain_decimals(text: str, dtype: DType, shape: tuple[int, ...]) -> Tensor | None:
     """The usual literal, read in bulk. Anything amiss is left for the general rules to report."""
-    code = _STRUCT_CODES.get(dtype.text)
-    if code is None or len(shape) > _MAX_USUAL_RANK or 0 in shape or not text.isascii():
+    if 0 in shape or len(shape) > _MAX_USUAL_RANK:
         return None
-    literal, is_float = text.encode(), dtype.is_float
+    literal = text.encode("ascii", "replace")
     items = literal.translate(_BLANK_BRACKETS).split(b",")
-    marks = literal.translate(None, b"0123456789eE+- ")
-    written = shape if marks.startswith(b"[") else ()
-    if len(items) != math.prod(written) or marks != _marks(written, b"." * is_float):
+    layout = _layout(dtype, shape if text[0] == "[" else (), len(items))
+    if layout is None:
+        return None
+    marks, read, pack = layout
+    if literal.translate(None, b"0123456789eE+- ") != marks:
         return None
     try:
-        data = struct.pack(f"<{len(items)}{code}", *map(float if is_float else int, items))
+        return Tensor(dtype, shape, pack(*map(read, items)))
     except (ValueError, OverflowError, struct.error):
         return None
-    return Tensor(dtype, shape, data)
 
 
 def _nested(parser: TypeParser, elements: list[_Element]) -> tuple[int, ...]:

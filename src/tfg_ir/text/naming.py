@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from tfg_ir.dialect.graphs import Function, declared_name
 from tfg_ir.dialect.kinds import MODULE
+from tfg_ir.ir.attributes import StringAttr
 from tfg_ir.ir.blocks import Block, Region
 from tfg_ir.ir.kinds import OpKind
 from tfg_ir.ir.operations import Operation
@@ -29,7 +30,8 @@ def _as_value_name(text: str) -> str:
 class Names(dict[Value, str]):
     """Each value as an operand spells it."""
 
-    def __init__(self, root: Operation, generic: bool) -> None:
+    def __init__(self, root: Operation, generic: bool, as_upstream: bool) -> None:
+        self._as_upstream = as_upstream
         self._generic = generic
         self._bare: dict[str, None] = {}
         """The visible names that needed no suffix."""
@@ -150,18 +152,32 @@ class Names(dict[Value, str]):
                 if name := declared_name(attributes):
                     self[argument] = self._unique(_as_value_name(name))
                     self[token] = self._unique(_as_value_name(f"{name}.ctl"))
+                elif self._as_upstream and attributes.typed("tfg.name", StringAttr):
+                    self[argument], self[token] = self._numbered(), self._unique("%.ctl")
         for argument in block.arguments:
             if argument in self:
                 continue
             self[argument] = self._unique(f"%arg{self._argument}") if is_entry else self._numbered()
             self._argument += is_entry
-        # A signature declares each token by implication, so only this name for it reads back.
         for argument, token in pairs:
-            while self[token] != (implied := f"{self[argument]}.ctl"):
-                if self._is_taken(implied):
-                    self[argument] = self._unique(self[argument])
-                else:
-                    self[token] = self._unique(implied)
+            if not (self._as_upstream and self._reads_back(argument, token)):
+                self._imply_token(argument, token)
+
+    def _reads_back(self, argument: Value, token: Value) -> bool:
+        """Whether our parser copes with a token that is not named after its argument."""
+        name = self[argument]
+        is_found = not token.use_list or self[token] == syntax.undeclared_token_name(name)
+        return is_found and not self._is_taken(f"{name}.ctl")
+
+    def _imply_token(self, argument: Value, token: Value) -> None:
+        """A signature declares each token by implication, under a name made of its argument's."""
+        if self[argument][1].isdigit():
+            self[argument] = self._unique("%arg")  # a number takes no suffix
+        while self[token] != (implied := f"{self[argument]}.ctl"):
+            if self._is_taken(implied):
+                self[argument] = self._unique(self[argument])
+            else:
+                self[token] = self._unique(implied)
 
 
 def has_paired(block: Block) -> bool:

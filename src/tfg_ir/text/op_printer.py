@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
 from tfg_ir.ir.attributes import Attribute, StringAttr
 from tfg_ir.ir.blocks import Block, Region
@@ -34,23 +35,23 @@ def all_attributes(op: Operation) -> dict[str, Attribute]:
     return entries
 
 
+class Style(NamedTuple):
+    generic: bool
+    debug_info: bool
+    elide: bool
+    as_upstream: bool
+
+
 class OpPrinter(AttributePrinter):
-    def __init__(
-        self,
-        root: Operation,
-        sink: Callable[[bytes], object],
-        generic: bool,
-        debug_info: bool,
-        elide: bool,
-    ) -> None:
+    def __init__(self, root: Operation, sink: Callable[[bytes], object], style: Style) -> None:
         super().__init__()
-        self.generic = generic
-        self.names = Names(root, generic)
-        self.locations = Locations(root, generic) if debug_info else None
+        self.generic = style.generic
+        self.names = Names(root, style.generic, style.as_upstream)
+        self.locations = Locations(root, style.generic) if style.debug_info else None
         self.indent = ""
         self.default_dialect = "builtin" if syntax.family(root.kind) in syntax.CONTAINERS else "tfg"
         self._sink = sink
-        self._elide = elide
+        self._elide = style.elide
         self._pieces: list[str] = []
         self.write = self._pieces.append
 

@@ -7,8 +7,7 @@ regular expression and a cache; all else, and every error, goes through the gene
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 from tfg_ir.dialect.graphs import Module
 from tfg_ir.ir.attributes import DictAttr
@@ -60,12 +59,23 @@ def parse(
         return _Parser(source, registry or Registry(), allow_unregistered_dialect).module()
 
 
-class _Tail(NamedTuple):
-    """What follows a node's name. Most nodes share theirs with many others."""
+_Tail = tuple[DictAttr, Sequence[Type], Sequence[Type]]
+"""The attributes, input types and output types after a node's name. Many nodes share theirs."""
 
-    attributes: DictAttr
-    input_types: Sequence[Type]
-    output_types: Sequence[Type]
+
+def _known_operands(
+    values: Mapping[str, Value], text: str, types: Sequence[Type]
+) -> Sequence[Value]:
+    """Most nodes read one or two values that stand above them. For all others this is empty."""
+    if len(types) == 1:
+        only = values.get(text)
+        return (only,) if only and only.type is types[0] else ()
+    if len(types) == 2:
+        first, _, second = text.partition(", ")
+        left, right = values.get(first), values.get(second)
+        if left and right and left.type is types[0] and right.type is types[1]:
+            return left, right
+    return ()
 
 
 class _Parser(OpParser):
@@ -73,7 +83,7 @@ class _Parser(OpParser):
         super().__init__(source, registry, allow_unregistered)
         self._node_kinds: dict[str, OpKind] = {}
         self._tails: dict[str, _Tail] = {}
-        self._constants: dict[tuple[str, ...], _Tail] = {}
+        self._constants: dict[tuple[str, ...], tuple[Tensor, _Tail]] = {}
         """An example of each tail that differs from others only in a tensor's values."""
 
     def module(self) -> Module:
@@ -102,10 +112,10 @@ class _Parser(OpParser):
 
     def _usual_nodes(self, block: Block) -> None:
         """Read nodes for as long as they look as printed, and stop before one that does not."""
-        text, source, match, insert = self.text, self.source, _NODE.match, block.insert
+        text, source, match = self.text, self.source, _NODE.match
         kinds, tails, new_tuple = self._node_kinds, self._tails, tuple.__new__
         values, awaited = self.scopes.values, self.scopes.awaited
-        position = self.position
+        position, nodes = self.position, []
         inputs: Sequence[Value] | None
         controls: Sequence[Value] | None
         end: int | None
@@ -124,10 +134,10 @@ class _Parser(OpParser):
                 break
 
             inputs = controls = ()
-            if (only := values.get(data)) and len(input_types) == 1 and only.type is input_types[0]:
-                inputs = (only,)
-            elif data or input_types:
-                inputs = self._operands(data or "", input_types, found.start(_INPUTS))
+            if data or input_types:
+                inputs = (data and _known_operands(values, data, input_types)) or self._operands(
+                    data or "", input_types, found.start(_INPUTS)
+                )
             if waits:
                 tokens = [CONTROL] * (waits.count(",") + 1)
                 controls = self._operands(waits, tokens, found.start(_CONTROLS))
@@ -138,7 +148,7 @@ class _Parser(OpParser):
                 kind, inputs, output_types, attributes, name or "", device or "", controls
             )
             op.location = new_tuple(SourceLocation, (source, found.start(_KIND)))
-            insert(op, None)
+            nodes.append(op)
             if (
                 count
                 or (awaited and (first in awaited or token in awaited))
@@ -151,6 +161,7 @@ class _Parser(OpParser):
                 self.trailing_location(op)
                 end = self.position
             position = end
+        block.extend(nodes)
         if position != self.position:
             self.advance(position)
 
@@ -170,15 +181,14 @@ class _Parser(OpParser):
         """The tail of a constant that is like an earlier one, and where the next line starts."""
         constant = _CONSTANT.match(self.text, found.start(_TAIL_START))
         example = constant and self._constants.get(constant.group(1, 3))
-        model = example and example.attributes.entries["value"]
-        if not (constant and example and isinstance(model, Tensor)):
+        if not (constant and example):
             return None
-        tensor = plain_decimals(constant[2], model.dtype, model.shape)
+        like, (attributes, input_types, output_types) = example
+        tensor = plain_decimals(constant[2], like.dtype, like.shape)
         if tensor is None:
             return None
-        attributes = DictAttr({**example.attributes.entries, "value": tensor})
-        tail = _Tail(attributes, example.input_types, example.output_types)
-        if tensor.stored_count == 1 and found[_TAIL]:
+        tail = DictAttr({**attributes.entries, "value": tensor}), input_types, output_types
+        if found[_TAIL] and not constant[2].startswith("["):
             self._tails[found[_TAIL]] = tail
         return tail, constant.end()
 
@@ -191,12 +201,12 @@ class _Parser(OpParser):
         has_slots = any(key in attributes for key in syntax.KEYWORD_ATTRIBUTES.values())
         if has_slots or CONTROL in input_types:
             return None, None
-        tail = _Tail(attributes, input_types, output_types or ())
+        tail = attributes, input_types, output_types or ()
         if found[_TAIL] is not None and self.position == found.end():
             self._tails[found[_TAIL]] = tail
-        constant = _CONSTANT.match(text, start)
-        if constant and self.position == constant.end():
-            self._constants[constant.group(1, 3)] = tail
+        constant, tensor = _CONSTANT.match(text, start), attributes.typed("value", Tensor)
+        if constant and tensor and self.position == constant.end():
+            self._constants[constant.group(1, 3)] = tensor, tail
         return tail, None
 
     def _operands(self, text: str, types: Sequence[Type], start: int) -> list[Value] | None:

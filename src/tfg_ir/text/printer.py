@@ -16,7 +16,7 @@ from tfg_ir.ir.types import CONTROL
 from tfg_ir.text import syntax
 from tfg_ir.text.custom_printer import FORMS, format_keywords
 from tfg_ir.text.dense_printer import format_in_bulk
-from tfg_ir.text.op_printer import OpPrinter, format_types
+from tfg_ir.text.op_printer import OpPrinter, Style, format_types
 from tfg_ir.text.strings import is_identifier, quote_name, to_str
 
 _BATCH = 4096
@@ -43,22 +43,19 @@ def write_text(
     generic: bool = False,
     debug_info: bool = False,
     elide: bool = False,
+    as_upstream: bool = False,
 ) -> None:
-    """Stream the text as UTF-8. That of a module ends in a newline."""
+    """Stream the text as UTF-8. That of a module ends in a newline.
+
+    With `as_upstream`, control tokens have upstream's names even where it cannot read them back.
+    """
     with bulk_allocation():
-        _Printer(op, stream.write, generic, debug_info, elide).document(op)
+        _Printer(op, stream.write, Style(generic, debug_info, elide, as_upstream)).document(op)
 
 
 class _Printer(OpPrinter):
-    def __init__(
-        self,
-        root: Operation,
-        sink: Callable[[bytes], object],
-        generic: bool,
-        debug_info: bool,
-        elide: bool,
-    ) -> None:
-        super().__init__(root, sink, generic, debug_info, elide)
+    def __init__(self, root: Operation, sink: Callable[[bytes], object], style: Style) -> None:
+        super().__init__(root, sink, style)
         self._node_names: dict[str, dict[OpKind, str]] = {"": {}, "builtin": {}, "tfg": {}}
 
     def document(self, op: Operation) -> None:

@@ -57,6 +57,13 @@ class Scopes:
                     )
                 stand_in.replace_uses(value)
 
+    def settle(self, name: str, value: Value, since: int) -> None:
+        """Give `value` to a name that was first used after that offset, and never defined."""
+        stand_in, start = self.awaited.get(name, (None, 0))
+        if stand_in is not None and start >= since and stand_in.type is value.type:
+            del self.awaited[name]
+            stand_in.replace_uses(value)
+
     def leave(self, size: int) -> None:
         """Forget all that was defined since the table had this size."""
         for _ in range(len(self.values) - size):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
 
 from tfg_ir.ir.attributes import DenseArrayAttr
@@ -51,6 +52,7 @@ _FAMILIES = {
     "builtin.module": "module",
 }
 _LEADING_OPERANDS = {"yield": 0, "condition": 1, "WhileRegion": 0, "ForRegion": 3}
+_UNNAMED_ARGUMENT = re.compile(r"%(?:arg([0-9]{1,9})|[0-9]+)")
 
 CONTAINERS = ("module", "graph", "func")
 FUNCTIONAL_FAMILIES = ("If", "Case", "While", "For")
@@ -79,6 +81,17 @@ def segment_sizes(op: Operation) -> DenseArrayAttr | None:
     if leading is None or len(op.inputs) < leading:
         return None
     return DenseArrayAttr(INT32, [*[1] * leading, len(op.inputs) - leading, len(op.controls)])
+
+
+def undeclared_token_name(argument: str) -> str | None:
+    """What upstream calls the control token of a function's argument that has no name of its own.
+
+    A signature declares only `<argument>.ctl`, so upstream cannot read this back. We can.
+    """
+    found = _UNNAMED_ARGUMENT.fullmatch(argument)
+    if found is None:
+        return None
+    return f"%arg{int(found[1]) + 1}" if found[1] else "%.ctl"
 
 
 @cache

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import struct
+from functools import lru_cache
 
 from tfg_ir.ir.attributes import (
     ArrayAttr,
@@ -26,9 +27,18 @@ from tfg_ir.ir.foreign import ForeignAttr, NegativeShapeAttr
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import DType
 from tfg_ir.schemas import Message
-from tfg_ir.schemas.fields import FIXED32, Buffer, delimited, enclose, integer, to_bytes, varint
+from tfg_ir.schemas.fields import (
+    FIXED32,
+    Buffer,
+    delimited,
+    enclose,
+    header,
+    integer,
+    to_bytes,
+    varint,
+)
 from tfg_ir.wire.mangling import demangle, mangle
-from tfg_ir.wire.tensors import encode_tensor, read_tensor
+from tfg_ir.wire.tensors import CONTENT, describe, encode_tensor, plain_content, read_tensor
 from tfg_ir.wire.types import (
     UnsupportedError,
     decode_dtype,
@@ -104,6 +114,8 @@ class Encoder:
 
     def entry(self, number: int, name: str, attribute: Attribute) -> list[Buffer]:
         """An entry of the attribute map that is field `number` of its message."""
+        if isinstance(attribute, Tensor) and (data := plain_content(attribute)):
+            return [_tensor_entry_start(number, name, attribute.dtype, attribute.shape), data]
         value = enclose(2, self.attribute(attribute))
         return enclose(number, [delimited(1, to_bytes(name)), *value])
 
@@ -167,6 +179,17 @@ class Encoder:
         for name in sorted(func.attributes):
             chunks += self.entry(2, name, func.attributes[name])
         return chunks
+
+
+@lru_cache(maxsize=1024)
+def _tensor_entry_start(number: int, name: str, dtype: DType, shape: tuple[int, ...]) -> bytes:
+    """All that stands before the elements. A graph may have thousands of constants of a shape."""
+    size = math.prod(shape) * dtype.itemsize
+    start = describe(dtype, shape) + header(CONTENT, size)
+    for field in (TENSOR, 2):
+        start = header(field, len(start) + size) + start
+    start = delimited(1, to_bytes(name)) + start
+    return header(number, len(start) + size) + start
 
 
 def _float32(value: float) -> bytes:

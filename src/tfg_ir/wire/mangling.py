@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from tfg_ir.errors import FormatError
+from tfg_ir.errors import Error, FormatError
 from tfg_ir.ir.attributes import TensorProtoAttr
 from tfg_ir.ir.tensors import Tensor
-from tfg_ir.ir.types import TensorType
+from tfg_ir.ir.types import DType, TensorType
 from tfg_ir.schemas.fields import Buffer, to_bytes, to_str
-from tfg_ir.wire.tensors import with_content
+from tfg_ir.wire.tensors import encode_tensor, read_tensor, with_content
 
 _PREFIX = b"tftensor$"
 
@@ -20,9 +20,10 @@ def mangle(type_: TensorType, proto: Buffer) -> TensorProtoAttr:
     )
 
 
-def mangle_tensor(tensor: Tensor) -> TensorProtoAttr:
-    """As upstream does it, with every element spelled out."""
-    return mangle(tensor.type, b"".join(with_content(tensor)))
+def mangle_tensor(tensor: Tensor, *, expand: bool = False) -> TensorProtoAttr:
+    """One that is stored compactly stays so, unless it is to expand as it does upstream."""
+    encode = with_content if expand or tensor.stored_count >= tensor.size else encode_tensor
+    return mangle(tensor.type, b"".join(encode(tensor)))
 
 
 def demangle(attribute: TensorProtoAttr) -> bytes:
@@ -35,3 +36,19 @@ def demangle(attribute: TensorProtoAttr) -> bytes:
         return parse_text(to_str(attribute.data[len(_PREFIX) :]), "TensorProto")
     except FormatError as error:
         raise FormatError(f"Could not parse TFTensor mangled proto: {error.message}") from None
+
+
+def is_quantized(dtype: DType) -> bool:
+    return dtype.category in ("qint", "quint")
+
+
+def as_quantized(attribute: TensorProtoAttr) -> Tensor | TensorProtoAttr:
+    """The quantized tensor that `mangle_tensor` would write in just this way, if there is one."""
+    type_ = attribute.type
+    if not isinstance(type_, TensorType) or not is_quantized(type_.dtype):
+        return attribute
+    try:
+        tensor = read_tensor(demangle(attribute)).tensor
+        return tensor if mangle_tensor(tensor) is attribute else attribute
+    except Error:
+        return attribute  # the exporter reports what is wrong with it

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tfg_ir.ir.tensors import Tensor, TensorData
-from tfg_ir.ir.types import BOOL, DType
+from tfg_ir.ir.types import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
 from tfg_ir.schemas import Message, message, parse
 from tfg_ir.schemas.fields import (
     DELIMITED,
@@ -70,6 +70,7 @@ _LISTINGS = {
     for name in names.split()
 }
 _FLOAT8 = _Listing(18)
+_PLAIN_WIDTHS = {dtype: dtype.itemsize for dtype in (FLOAT32, FLOAT64, INT32, INT64)}
 
 
 class ReadTensor(NamedTuple):
@@ -169,6 +170,14 @@ def encode_tensor(tensor: Tensor) -> list[Buffer]:
     return with_content(tensor)
 
 
+def plain_content(tensor: Tensor) -> Buffer | None:
+    """Its data, if every writer puts that in `tensor_content` as it stands."""
+    data, width = tensor.data, _PLAIN_WIDTHS.get(tensor.dtype)
+    if width is None or isinstance(data, tuple) or len(data) != width * math.prod(tensor.shape):
+        return None
+    return None if tensor.is_splat else data
+
+
 def with_values(tensor: Tensor, data: TensorData) -> list[Buffer]:
     """The `TensorProto` that lists these elements in the field for their dtype."""
     listing = _LISTINGS.get(decode_dtype(encode_dtype(tensor.dtype.base)).name, _FLOAT8)
@@ -176,7 +185,7 @@ def with_values(tensor: Tensor, data: TensorData) -> list[Buffer]:
         return [
             b"".join(
                 [
-                    _describe(tensor.dtype, tensor.shape),
+                    describe(tensor.dtype, tensor.shape),
                     *(delimited(listing.number, item) for item in data),
                 ]
             )
@@ -187,7 +196,7 @@ def with_values(tensor: Tensor, data: TensorData) -> list[Buffer]:
         )
         data = b"".join(map(varint, values))
     return [
-        _describe(tensor.dtype, tensor.shape),
+        describe(tensor.dtype, tensor.shape),
         *(enclose(listing.number, [data]) if data else ()),
     ]
 
@@ -197,9 +206,10 @@ def with_content(tensor: Tensor) -> list[Buffer]:
     data = tensor.expanded()
     if isinstance(data, tuple):
         data = b"".join([*(varint(len(item)) for item in data), *data])
-    return [_describe(tensor.dtype, tensor.shape), *(enclose(CONTENT, [data]) if data else ())]
+    return [describe(tensor.dtype, tensor.shape), *(enclose(CONTENT, [data]) if data else ())]
 
 
 @lru_cache(maxsize=4096)
-def _describe(dtype: DType, shape: tuple[int, ...]) -> bytes:
+def describe(dtype: DType, shape: tuple[int, ...]) -> bytes:
+    """The fields of a `TensorProto` that stand before its elements."""
     return integer(DTYPE, encode_dtype(dtype.base)) + delimited(SHAPE, encode_shape(shape))

@@ -10,7 +10,7 @@ from tfg_ir.ir.types import BOOL, BY_ENUM, DType
 from tfg_ir.schemas import Message
 from tfg_ir.schemas.fields import LARGE, Buffer
 from tfg_ir.wire.attributes import Decoder, Encoder
-from tfg_ir.wire.mangling import mangle_tensor
+from tfg_ir.wire.mangling import is_quantized, mangle_tensor
 from tfg_ir.wire.tensors import read_tensor, with_content, with_values
 from tfg_ir.wire.types import UnsupportedError
 
@@ -43,7 +43,7 @@ class UpstreamDecoder(Decoder):
         except UnsupportedError as error:
             raise StatusError(f"Failed to parse input_tensor: {_shown(data, error)}") from None
         dtype = self.dtype(tensor.dtype.enum or 0)
-        return tensor if _has_literal(dtype) else mangle_tensor(_padded(tensor)), True
+        return tensor if _has_literal(dtype) else mangle_tensor(_padded(tensor), expand=True), True
 
     def func(self, func: Message, *, is_listed: bool) -> FuncAttr:
         if "" in func.attr:
@@ -67,7 +67,7 @@ def _shown(proto: Buffer, error: UnsupportedError) -> str:
 class UpstreamEncoder(Encoder):
     def tensor(self, tensor: Tensor) -> list[Buffer]:
         dtype = tensor.dtype
-        if dtype.category in ("qint", "quint"):
+        if is_quantized(dtype):
             return with_content(tensor)
         if dtype.category == "string":
             return with_values(tensor, tensor.data[:1] if tensor.is_splat else tensor.expanded())

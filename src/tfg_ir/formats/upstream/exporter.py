@@ -46,8 +46,8 @@ class _NodeWriter(NodeWriter):
 
 
 class _Names(Names):
-    def choose(self, nodes: Sequence[Operation], taken: Collection[str]) -> Sequence[str]:
-        return [op.name for op in nodes]
+    def choose(self, taken: Collection[str]) -> Sequence[str]:
+        return [op.name for op in self.nodes]
 
     def node(self, op: Operation) -> bytes:
         if not op.name:

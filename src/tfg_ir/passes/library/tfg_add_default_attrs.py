@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from tfg_ir.formats.extras import DEFAULTED
 from tfg_ir.ir.operations import Operation
 from tfg_ir.passes.declaration import declare
 from tfg_ir.passes.default_attributes import edit_defaulted
@@ -8,4 +9,8 @@ from tfg_ir.passes.default_attributes import edit_defaulted
 @declare("tfg-add-default-attrs", "any")
 def add_default_attrs(root: Operation) -> bool:
     """Give each node the attributes that it leaves to their defaults."""
-    return edit_defaulted(root, lambda kind, found, default: default if found is None else found)
+    marked = [op for op in root.walk() if DEFAULTED in op.attributes]
+    for op in marked:
+        op.set_attribute(DEFAULTED, None)  # or saving would leave those attributes out again
+    added = edit_defaulted(root, lambda kind, found, default: default if found is None else found)
+    return added or bool(marked)
