@@ -78,9 +78,9 @@ def fuse_activation(b: RuleBuilder, op: Operation, fused: Operation) -> Value | 
     return _activated(b, op, fused)
 
 
-@rule(P.op("Relu", "Relu6")(_biased("_FusedMatMul", "_FusedConv2D")))
+@rule(P.op("Relu", "Relu6")(_biased("_FusedMatMul", "_FusedConv2D")), fast_math=True)
 def fuse_clamp(b: RuleBuilder, op: Operation, fused: Operation) -> Value | None:
-    """So does a Relu."""
+    """So does a Relu, which oneDNN's fused kernels let turn NaN into 0."""
     return _activated(b, op, fused)
 
 

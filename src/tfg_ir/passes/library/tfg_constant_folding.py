@@ -55,8 +55,8 @@ def constant_folding(
     ZerosLike and OnesLike unexpanded. As upstream, it works on functions and not on the graph, uses
     the types as they stand, assumes fast math, and leaves the nodes that fall unused.
 
-    Under `tfg optimize` it infers shapes and runs the default pipeline's folding rules, on the graph
-    and its functions together; category 2 resolves constant branches. Results, effects and
+    Under `tfg optimize` it infers shapes and runs the default pipeline's folding rules on the
+    graph and its functions together; category 2 resolves constant branches. Results, effects and
     protected names stay, nothing large is expanded, and fast-math rules need `--fast-math`.
     """
     category = _CATEGORIES.get(pattern_category, Category.BOTH)

@@ -28,9 +28,10 @@ def remapper(
     dtypes and layouts, verify-pdll-patterns-only leaves only swish, and xla-auto-clustering keeps
     MatMul on a GPU apart. As upstream, it goes by each node's device and leaves the old nodes.
 
-    Under `tfg optimize` it fuses only what every CPU build of TensorFlow runs with the same
-    results, in the graph and its functions together, and never through a protected, fed or shared
-    node. oneDNN's patterns stay off. The fused ops have no gradient, and converters don't read them.
+    Under `tfg optimize` it fuses only what TensorFlow runs on a CPU with the same results, in the
+    graph and its functions together, and never through a protected, fed or shared node. A fused
+    Relu or Relu6 may turn NaN into 0, so those need `--fast-math`, and oneDNN's patterns stay off.
+    The fused ops have no gradients, and converters do not read them.
     """
     if context.is_upstream:
         options = {ONEDNN: enable_onednn_patterns, XLA: xla_auto_clustering}

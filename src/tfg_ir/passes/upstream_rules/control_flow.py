@@ -26,7 +26,7 @@ def fold_merge(b: PlainBuilder, op: Operation) -> Operation | None:
     """A Merge of a constant that waits for nothing gives that constant."""
     ready = (value for value in op.inputs if value.op and not value.op.controls)
     first = next(filter(is_const, ready), None)
-    tensor = first and b.surgery.constant(first)
+    tensor = None if first is None else b.surgery.constant(first)
     if first is None or tensor is None or not is_read(op):
         return None
     made = (

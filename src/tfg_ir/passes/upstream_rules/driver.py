@@ -13,6 +13,8 @@ from tfg_ir.rewrite.driver import Rewriter, rewrite_limit
 from tfg_ir.rewrite.rule import Replacement, Rule, RuleBuilder
 
 _MAX_SWEEPS = 11
+# A node with more inputs waits until the others are done, not to be read again for each of them.
+_WIDE_NODE = 512
 
 
 class GreedyRewriter(Rewriter):
@@ -37,6 +39,7 @@ class GreedyRewriter(Rewriter):
         self, surgery: PlainSurgery, root: Operation, is_in_scope: Callable[[Operation], bool]
     ) -> bool:
         pending = dict.fromkeys(filter(is_in_scope, _innermost_first(root)))
+        postponed: dict[Operation, None] = {}
         allowed, changed = rewrite_limit(len(pending)), False
 
         def revisit(op: Operation) -> None:
@@ -45,12 +48,12 @@ class GreedyRewriter(Rewriter):
             for other in (op, *op.ancestors()):
                 if other is root:
                     break
-                if is_in_scope(other):
-                    pending.setdefault(other)
+                if is_in_scope(other) and other not in pending:
+                    (postponed if len(other.inputs) > _WIDE_NODE else pending)[other] = None
 
         surgery.on_touch = revisit
-        while pending:
-            op, _ = pending.popitem()
+        while pending or postponed:
+            op, _ = (pending or postponed).popitem()
             if op.block is None:
                 continue
             if is_trivially_dead(op):

@@ -60,6 +60,7 @@ class PlainSurgery(Surgery):
     def erase(self, op: Operation) -> None:
         inside = list(op.walk())[::-1]
         for doomed in inside:
+            self.on_touch(doomed)
             for value in doomed.operands:
                 if value.op is not None and _has_at_most_one_other_user(value, doomed):
                     self.on_touch(value.op)
@@ -116,7 +117,7 @@ class PlainBuilder(RuleBuilder):
         suffix: str = "",
         **attrs: Any,
     ) -> Operation:
-        """A node with the matched one's device, its name and this suffix, and nothing else of it."""
+        """A node with only the matched one's device, and its name with this suffix."""
         name, device = self.anchor.name + suffix, device_of(self.anchor)
         attributes = _updated(EMPTY_DICT, attrs)
         return self.insert(

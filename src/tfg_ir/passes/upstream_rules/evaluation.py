@@ -87,6 +87,9 @@ def _results(op: Operation, inputs: list[Tensor]) -> dict[Value, Tensor]:
         data, predicate = inputs
         is_valid = predicate.dtype is BOOL and predicate.shape == ()
         return {op.outputs[first_element(predicate)]: data} if is_valid else {}
+    if op.is_a("Merge") and written(op, "N") == len(inputs):
+        is_ready = any(value.op and not value.op.controls for value in op.inputs)
+        return dict(zip(op.outputs, (inputs[0], Tensor.of(0)))) if is_ready else {}
     assert op.kind.definition is not None
     try:
         dtypes = op.kind.definition.output_dtypes(op.attributes)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from typing import Any
 
 from tfg_ir.ir.attributes import IntAttr
 from tfg_ir.ir.locations import FusedLocation
@@ -41,7 +42,7 @@ def _fits_onednn(op: Operation) -> bool:
     return runs_on(op, "CPU") and has_dtype(op, FLOAT32, BFLOAT16)
 
 
-@rule(P.Mul(producer("Sigmoid")("x").named("sigmoid"), "x"), fast_math=True)
+@rule(P.Mul(producer("Sigmoid")("x"), "x"), fast_math=True)
 def fuse_swish(b: PlainBuilder, op: Operation, x: Value) -> Operation | None:
     """x * sigmoid(x)."""
     return b.copy(op, "_MklSwish", [x]) if _fits_onednn(op) else None
@@ -96,6 +97,7 @@ def _fuse(b: PlainBuilder, contraction: Operation, *steps: Operation) -> Operati
     add, last, dtype = steps[0], steps[-1], written(contraction, "T")
     if has_control_edges(last) or not all(has_dtype(step, dtype) for step in steps):
         return None
+    conv_attrs: dict[str, Any] = {"TArgs": [dtype], "num_host_args": IntAttr(0, INT32)}
     fused = b.copy(
         contraction,
         f"_Fused{contraction.kind.name}",
@@ -105,9 +107,8 @@ def _fuse(b: PlainBuilder, contraction: Operation, *steps: Operation) -> Operati
         num_args=IntAttr(1, INT32),
         epsilon=0.0001,
         leakyrelu_alpha=last.attributes.get("alpha") if last.is_a("LeakyRelu") else 0.2,
+        **(conv_attrs if contraction.is_a("Conv2D") else {}),
     )
-    if contraction.is_a("Conv2D"):
-        fused.attrs.update(TArgs=[dtype], num_host_args=IntAttr(0, INT32))
     fused.set_name(last.name)
     places = tuple(dict.fromkeys(filter(None, (op.location for op in (contraction, *steps)))))
     fused.location = FusedLocation(places) if len(places) > 1 else next(iter(places), None)

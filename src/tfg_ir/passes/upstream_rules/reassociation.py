@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import groupby
+from itertools import dropwhile, groupby
 
 from tfg_ir.ir.attributes import IntAttr
 from tfg_ir.ir.operations import Operation
@@ -236,4 +236,6 @@ def merge_concats(b: PlainBuilder, op: Operation) -> Operation | None:
 
 def _spans_tasks(op: Operation) -> bool:
     placements = (placement_of(value.op) for value in op.inputs[:-1] if value.op)
-    return len({found.task for found in placements if found and found.task}) > 1
+    tasks = [found.task for found in placements if found]
+    # Upstream compares a buffer with its own earlier self, so only lengths tell tasks apart.
+    return len({len(task) for task in dropwhile(lambda task: not task, tasks)}) > 1

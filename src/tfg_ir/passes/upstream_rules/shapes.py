@@ -6,6 +6,7 @@ from itertools import zip_longest
 
 from tfg_ir.ir.attributes import TypeAttr
 from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import INT32, INT64, element_count
 from tfg_ir.ir.values import Value
 from tfg_ir.passes.upstream_rules.editing import PlainBuilder, integer_tensor
@@ -23,6 +24,13 @@ from tfg_ir.rewrite.patterns import P
 from tfg_ir.rewrite.rule import rule
 
 
+def _become(b: PlainBuilder, op: Operation, tensor: Tensor, controls: list[Value]) -> Operation:
+    """A constant with the node's requested device, even where it was assigned another."""
+    new = b.constant(tensor, controls, heir_of=op)
+    new.device = op.device
+    return new
+
+
 @rule(P.op("Shape", "Size", "Rank")("x"))
 def materialize_shape(b: PlainBuilder, op: Operation, x: Value) -> Operation | None:
     """A shape, a size or a rank that is known is a constant."""
@@ -34,7 +42,7 @@ def materialize_shape(b: PlainBuilder, op: Operation, x: Value) -> Operation | N
     if op.is_a("Shape") and x.shape[:1] == (0,):
         return None
     known = {"Shape": x.shape, "Size": element_count(x.shape), "Rank": len(x.shape)}[op.kind.name]
-    return b.constant(integer_tensor(known, dtype), [b.wait_for(x)], heir_of=op)
+    return _become(b, op, integer_tensor(known, dtype), [b.wait_for(x)])
 
 
 @rule(P.ShapeN(...))
@@ -58,7 +66,7 @@ def materialize_array_size(
     size = b.surgery.constant(array.operands[0])
     if size is None or size.dtype is not INT32 or not size.is_splat or not any(size.data[:4]):
         return None
-    return b.constant(size, [array.token, b.wait_for(flow)], heir_of=op)
+    return _become(b, op, size, [array.token, b.wait_for(flow)])
 
 
 @rule(P.op("ZerosLike", "OnesLike")("_"))
