@@ -133,10 +133,8 @@ class Builder:
         Given a `Function`, it calls that, and returns the one result or a list of them.
         """
         if isinstance(kind, Operation):
-            results = self.StatefulPartitionedCall(
-                inputs, f=kind, name=name or self.scope + kind.name.lstrip("_"),
-                device=device, after=after, **attrs
-            )  # fmt: skip
+            placing = {"name": name, "device": device, "after": after}
+            results = self.StatefulPartitionedCall(inputs, f=kind, **placing, **attrs)
             return results[0] if len(results) == 1 else results or self.created[-1]
         kind = op_kind(kind) if isinstance(kind, str) else kind
         definition = kind.definition

@@ -15,7 +15,7 @@ from tfg_ir.ir.attributes import Attribute, DictAttr, ShapeAttr, TypeAttr
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.plain import REMOVED, attribute_for
 from tfg_ir.ir.tensors import Tensor
-from tfg_ir.ir.types import DType, TensorType
+from tfg_ir.ir.types import DType, TensorType, as_dtype
 from tfg_ir.ir.values import Value
 
 _DECLARE_THEIR_SHAPE = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault", "VariableV2")
@@ -61,7 +61,7 @@ def _converted(op: Operation, changes: Mapping[str, Any]) -> dict[str, Attribute
         given = changes.get("value", tensor)
         if isinstance(asked, TypeAttr):
             tensor = Tensor.of(given, asked.value)
-        elif present is not None and _fits(given, tensor.dtype, present.plain()):
+        elif present is not None and _fits(given, tensor.dtype, as_dtype(present.value)):
             tensor = Tensor.of(given, present.value)
         entries.update(value=tensor, dtype=TypeAttr(tensor.dtype))
     return entries

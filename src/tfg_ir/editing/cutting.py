@@ -36,9 +36,9 @@ def cut(
 
     roots = [value.op for value in ends.values() if value.op]
     kept = upstream(roots, stop=lambda value: value.is_control and value.op in cut_ops)
-    for old, new in cut_ops.items():
-        if old not in kept:
-            old.token.replace_uses(new.token)
+    for op, placeholder in cut_ops.items():
+        if op not in kept:
+            op.token.replace_uses(placeholder.token)
     for old, new in ends.items():
         if new is not old and old.op is not None and new.op is not None:
             _name(new.op, old.op, old.index, is_free=old.op not in kept)

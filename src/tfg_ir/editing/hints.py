@@ -45,14 +45,16 @@ def infer_from_records(ops: Sequence[Operation]) -> None:
             value.type = type
 
 
-def shape_changed(workspace: Workspace, value: Value, old: Shape) -> None:
-    """`value` stands where a tensor of the shape `old` stood."""
+def shape_changed(
+    workspace: Workspace, value: Value, old: Shape, readers: Iterable[Operation] | None = None
+) -> None:
+    """`value` stands where a tensor of the shape `old` stood, for these or all its readers."""
     new = recorded_shape(value)
     workspace.outside.describe(value, lambda given: given if are_compatible(given, new) else new)
     # Small integers may be the shape of something else.
     is_sizes = value.dtype is not None and value.dtype.is_integer and len(new or ()) <= 2
     if new != old or is_sizes:
-        forget_shapes(workspace, value.users)
+        forget_shapes(workspace, value.users if readers is None else readers)
 
 
 def forget_shapes(workspace: Workspace, roots: Iterable[Operation]) -> None:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
-from tfg_ir.analysis.effects import Effects, is_ref
+from tfg_ir.analysis.effects import Effects, is_handle, is_ref, is_simple_kind
 from tfg_ir.dialect.graphs import Function, Graph
 from tfg_ir.editing.dropout import find_dropouts
 from tfg_ir.editing.outside import invalidate
@@ -13,7 +13,7 @@ from tfg_ir.editing.workspace import Workspace, become
 from tfg_ir.formats.metagraph import MetaGraph
 from tfg_ir.formats.references import Reference
 from tfg_ir.ir.operations import Operation
-from tfg_ir.ir.traversal import topological_order
+from tfg_ir.ir.traversal import topological_order, upstream
 from tfg_ir.ir.values import Value
 from tfg_ir.rewrite.surgery import Surgery
 
@@ -84,6 +84,7 @@ def _drop_from_collections(metagraph: MetaGraph, nodes: Collection[str]) -> None
 def _strip_dropout(graph: Graph, counts: Counter[str]) -> None:
     workspace, found = Workspace.of(graph), find_dropouts(graph)
     dropped = [value.op for op in found for value in op.inputs]
+    seeds = _seed_variables(found)
     surgery = Surgery(graph, None) if found else None
     for op, data in found.items():
         # It must stay in its branch, even if only the mask put it there.
@@ -93,6 +94,39 @@ def _strip_dropout(graph: Graph, counts: Counter[str]) -> None:
             surgery.keep_waiting(op, [anchor])
         counts["dropouts"] += 1
     workspace.sweep(dropped)
+    for handle in seeds:
+        _stop_counting(workspace, handle)
+
+
+def _seed_variables(dropouts: Mapping[Operation, Value]) -> list[Value]:
+    """The handles of the counters from which Keras draws a new seed at each call."""
+    data = set(dropouts.values())
+    masks = upstream(dropouts, stop=lambda value: value in data or value.is_control)
+    draws = [op for op in masks if op.kind.name.startswith("StatelessRandomUniform")]
+    keys = (value.op for op in draws for value in op.inputs[1:] if value.op)
+    reads = upstream(keys, stop=lambda value: value.is_control or is_handle(value))
+    return list({op.inputs[0]: None for op in reads if op.is_a("ReadVariableOp")})
+
+
+def _stop_counting(workspace: Workspace, handle: Value) -> None:
+    """Drop the updates of a seed that nothing draws from any more, so that it can be frozen."""
+    writes = [op for op in handle.users if op.is_a("AssignVariableOp")]
+    reads = [op for op in handle.users if op not in writes]
+    seen, pending = set(writes), list(reads)
+    while pending:
+        if (op := pending.pop()) in seen:
+            continue
+        is_plain = is_simple_kind(op.kind) or op.is_a("ReadVariableOp")
+        if not is_plain or workspace.outside.mentions(op) or not op.is_used:
+            return
+        seen.add(op)
+        pending += [user for value in op.outputs for user in value.users]
+    if not isinstance(workspace.graph, Function) or not writes:
+        return  # In the main graph, an update runs only if it is asked for.
+    written = [op.inputs[1].op for op in writes]
+    for op in writes:
+        become(op, "NoOp", ())
+    workspace.sweep(written)
 
 
 def _strip_reports(graph: Graph, effects: Effects, counts: Counter[str]) -> None:

@@ -108,7 +108,7 @@ def replace_tensor(old: Value, new: Value) -> None:
     for user, slot in moved:
         user.set_operand(slot, new)
     workspace.outside.redirect_outputs(old, new)
-    shape_changed(workspace, new, recorded_shape(old))
+    shape_changed(workspace, new, recorded_shape(old), readers)
     _update_signature(graph, [new])
 
 
@@ -135,7 +135,7 @@ def bypass(op: Operation, index: int) -> None:
     old.replace_uses(source)
     _take_out(workspace, op, [source, *op.controls])
     if recorded_shape(source) != shape:
-        shape_changed(workspace, source, shape)
+        shape_changed(workspace, source, shape, readers)
     _update_signature(workspace.graph, [source] if any(r.control is None for r in readers) else [])
 
 
@@ -298,6 +298,6 @@ def _hand_down(
 
 
 def _update_signature(graph: Graph, values: Iterable[Value]) -> None:
-    if isinstance(graph, Function):
-        if any(user is graph.terminator for value in values for user, _ in value.use_list or ()):
-            graph.update_signature()
+    users = (user for value in values for user, _ in value.use_list or ())
+    if isinstance(graph, Function) and graph.terminator in users:
+        graph.update_signature()

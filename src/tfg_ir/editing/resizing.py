@@ -7,11 +7,11 @@ becomes dynamic, a probe stands in: an unlikely number, which shows where that s
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from tfg_ir.analysis.ends import likely_inputs
-from tfg_ir.analysis.shapes import infer_shapes
+from tfg_ir.analysis.shapes import ShapeFacts, infer_shapes
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import Graph
 from tfg_ir.editing.hints import HINTS, forget_shapes, recorded_shape
@@ -78,24 +78,12 @@ def resize_inputs(
     facts = infer_shapes(module, boundary)
     ordered = [op for graph in module.graphs for op in topological_order(graph.body)]
     before = {value: value.shape for op in ordered for value in (*op.inputs, *op.outputs)}
-    baked = {
-        op: tuple(array.tolist())
-        for op in ordered
-        if op.kind.name in _SIZE_INPUT
-        and (array := facts.constant(op.inputs[_SIZE_INPUT[op.kind.name]])) is not None
-        and array.ndim == 1
-    }
+    baked = _constant_sizes(ordered, facts)
     for op, shape in shapes.items():
         op.set_attribute("shape", ShapeAttr(_probe(olds[op], shape)))
     # Sizes that are computed from a shape follow the inputs by themselves.
-    facts = infer_shapes(module, boundary)
-    baked = {
-        op: sizes
-        for op, sizes in baked.items()
-        if (array := facts.constant(op.inputs[_SIZE_INPUT[op.kind.name]])) is not None
-        and tuple(array.tolist()) == sizes
-        and not _follows_a_shape(op.inputs[_SIZE_INPUT[op.kind.name]])
-    }
+    probed = _constant_sizes(baked, infer_shapes(module, boundary))
+    baked = {op: sizes for op, sizes in baked.items() if probed.get(op) == sizes}
     batches = {old[0] for op, old in olds.items() if old and old[:1] != (shapes[op] or ())[:1]}
     batch = batches.pop() if len(batches) == 1 else None
 
@@ -103,12 +91,14 @@ def resize_inputs(
         op: _try(op, sizes) for op, sizes in baked.items() if _may_mend(op, sizes, before, batch)
     }
     for _ in range(_MAX_ROUNDS):
-        infer_shapes(module, boundary)
+        facts = infer_shapes(module, boundary)
         idle = [op for op in mends if _first(_data(op).shape) == _first(before[_data(op)])]
         for op in idle:
             _undo(op, mends.pop(op))
         if not idle:
             break
+    probed = _constant_sizes(baked, facts)
+    baked = {op: sizes for op, sizes in baked.items() if op in mends or probed.get(op) == sizes}
     _Judge(before, baked, mends, batch).judge(ordered)
 
     for mend in mends.values():
@@ -135,12 +125,16 @@ def _data(op: Operation) -> Value:
     return op.inputs[_DATA_INPUT[op.kind.name]]
 
 
-def _follows_a_shape(sizes: Value) -> bool:
-    """Whether its first element is computed, rather than written down."""
-    op = sizes.op
-    while op is not None and op.is_a("Identity", "Pack", "ConcatV2", "Cast", "Enter", "Switch"):
-        op = op.inputs[0].op
-    return op is not None and not op.is_a("Const")
+def _constant_sizes(
+    ops: Iterable[Operation], facts: ShapeFacts
+) -> dict[Operation, tuple[int, ...]]:
+    return {
+        op: tuple(array.tolist())
+        for op in ops
+        if op.kind.name in _SIZE_INPUT
+        and (array := facts.constant(op.inputs[_SIZE_INPUT[op.kind.name]])) is not None
+        and array.ndim == 1
+    }
 
 
 def _may_mend(
@@ -235,8 +229,12 @@ class _Judge:
         if _first(old) == self._batch or data in self._merged:
             self._merged.add(op.output)
         sizes = self._baked.get(op)
-        if sizes is None or old == new:
+        if old == new:
             return None
+        if sizes is None:
+            counts = {element_count(new), element_count(op.output.shape)} - {None}
+            is_stuck = rows is not None and rows == old_rows == _first(old) != _first(new)
+            return "has the old shape baked in" if is_stuck or len(counts) > 1 else None
         if op in self._mends:
             is_right = self._keeps_examples_apart(op, sizes) and (
                 -1 in sizes or (old or ())[1:] == (new or ())[1:]

@@ -71,7 +71,8 @@ def _tensor_for(op: Operation, given: object) -> Tensor:
         except ValueError:
             raise EditError(f"{given!r} is not a valid {dtype!r}", node=op.name) from None
     try:
-        tensor = Tensor.of(value, dtype)
+        with np.errstate(invalid="ignore"):
+            tensor = Tensor.of(value, dtype)
         is_exact = dtype.category in ("float", "complex", "string") or np.array_equal(
             tensor.numpy(),
             value,  # type: ignore[arg-type]

@@ -15,6 +15,8 @@ from tfg_ir.ir.types import FLOAT32
 MIN_ELEMENTS = 4096
 """Smaller weights stay. From this size on, constant folding will not expand them again."""
 
+# Folding expands a smaller Dequantize, so there a Cast and a Mul do its work.
+_MIN_DEQUANTIZED = 16384
 _MIN_PER_CHANNEL = 8
 _LEVELS = 127
 
@@ -72,10 +74,14 @@ def _store_bytes(op: Operation, weights: Array) -> Array:
     high = np.abs(weights).max(others, keepdims=True)
     step = high / np.float32(_LEVELS)
     levels = np.rint(weights / np.where(step > 0, step, 1)).clip(-_LEVELS, _LEVELS).astype(np.int8)
-    high = high.reshape(-1 if has_channels else ())
-    parts = {"int8": Tensor.of(levels, "qint8"), "min": Tensor.of(-high), "max": Tensor.of(high)}
-    attrs = {"axis": axis} if has_channels else {}
-    _restore_with(op, "Dequantize", parts, T="qint8", mode="SCALED", **attrs)
+    if weights.size < _MIN_DEQUANTIZED:
+        _restore_with(op, "Mul", {"int8": Tensor.of(levels), "step": Tensor.of(step)}, T="float32")
+        op.set_input(0, beside(op).Cast(op.inputs[0], DstT="float32"))
+    else:
+        high = high.reshape(-1 if has_channels else ())
+        bounds = {"min": Tensor.of(-high), "max": Tensor.of(high)}
+        attrs = {"T": "qint8", "mode": "SCALED", **({"axis": axis} if has_channels else {})}
+        _restore_with(op, "Dequantize", {"int8": Tensor.of(levels, "qint8"), **bounds}, **attrs)
     restored: Array = levels * step
     return restored
 
@@ -91,7 +97,8 @@ def _restore_with(op: Operation, kind: str, parts: dict[str, Tensor], **attrs: o
 def _measured(op: Operation, tensor: Tensor, restored: Array) -> Shrunk:
     weights = tensor.numpy().astype(np.float64)
     errors, norm = restored - weights, float(np.linalg.norm(weights))
-    stored = (value.op.attributes.typed("value", Tensor) for value in op.inputs if value.op)
+    parts = [v.op.inputs[0] if v.op and v.op.inputs else v for v in op.inputs]
+    stored = (value.op.attributes.typed("value", Tensor) for value in parts if value.op)
     return Shrunk(
         op.name,
         tensor.stored_bytes,

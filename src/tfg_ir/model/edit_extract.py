@@ -54,9 +54,10 @@ def extract(
             if ends[value].name != old
         ]
         new_inputs = {name: ends[value] for name, value in fed.items()}
+        listed = set(ends.values())
         for op in graph:
             is_input = op in kept and op.is_a("Placeholder", "PlaceholderV2")
-            if is_input and op.output not in ends.values():
+            if is_input and op.output not in listed:
                 new_inputs[op.name] = op.output
                 notes += [f"the outputs also need {op.name!r}, so it is an input too"] * bool(fed)
         details = {

@@ -104,5 +104,6 @@ def _check_fit(source: Value, target: Value, targets: list[Value]) -> None:
     dtypes = {value.dtype.base for value in (source, target) if value.dtype is not None}
     if len(dtypes) > 1 or not are_compatible(recorded_shape(source), recorded_shape(target)):
         raise EditError(
-            f"{source.name!r} is {source.description}, but {target.name!r} takes {target.description}"
+            f"{source.name!r} is {source.description}, "
+            f"but {target.name!r} takes {target.description}"
         )

@@ -1,0 +1,228 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from support.editing import built, close, kinds, placeholder, random, run
+from support.sessions import v1
+
+from tfg_ir.errors import EditError
+from tfg_ir.model.edit import edit
+from tfg_ir.model.optimizing import optimize
+
+W = random(6, 6, seed=1)
+
+MENDED = {
+    "flatten": lambda x, n: tf.reshape(x, [n, 24]),
+    "flatten the rest": lambda x, n: tf.reshape(tf.reshape(x, [n, -1]), [n, 2, -1]),
+    "dynamic already": lambda x, n: tf.reshape(x, [tf.shape(x)[0], 24]) + tf.reshape(x, [-1, 24]),
+    "merge and part": lambda x, n: tf.reshape(tf.nn.relu(tf.reshape(x, [n * 4, 6]) @ W), [n, 4, 6]),
+    "weights": lambda x, n: x + tf.reshape(random(24), [1, 4, 6]),
+    "in a function": lambda x, n: tf.function(lambda v: tf.reshape(v, [n, 24]))(x),
+    "in a branch": lambda x, n: tf.cond(
+        tf.size(x) > 0, lambda: tf.reshape(x, [n, 24]), lambda: tf.reshape(-x, [n, -1])
+    ),
+    "deconvolution": lambda x, n: tf.nn.conv2d_transpose(
+        x[..., None], random(2, 2, 1, 1), [n, 8, 12, 1], 2
+    ),
+}
+
+
+def with_batch(body, n, **options):
+    return built(lambda: tf.identity(body(placeholder("x", [n, 4, 6]), n), "y"), **options)
+
+
+@pytest.mark.parametrize("case", MENDED)
+@pytest.mark.parametrize(("old", "new"), [(1, "dynamic"), (2, 3)])
+def test_batch(case, old, new):
+    result = edit(with_batch(MENDED[case], old, shapes=True, functional=old == 2), batch=new)
+    x = random(3, 4, 6)
+    close(run(result, "y:0", x=x), run(with_batch(MENDED[case], 3), "y:0", x=x))
+
+
+UNSURE = {
+    "Reshape": lambda x, n: tf.reshape(x, [24]),
+    "Squeeze": lambda x, n: tf.squeeze(x),
+    "Slice": lambda x, n: tf.slice(x, [0, 0, 0], [n, 2, 2]),
+    "concat": lambda x, n: tf.concat([x, tf.zeros([n, 4, 6])], 1),
+    "Reshape_1": lambda x, n: tf.reshape(tf.concat([tf.reshape(x, [n, 24])] * 2, 0), [n, -1]),
+    "unstack": lambda x, n: tf.unstack(x)[0],
+}
+
+
+@pytest.mark.parametrize("node", UNSURE)
+def test_batch_names_what_it_cannot_mend(node):
+    with pytest.raises(EditError) as refusal:
+        edit(with_batch(UNSURE[node], 1), batch="dynamic")
+    assert refusal.value.node == node
+
+
+def test_shape():
+    result = edit(with_batch(MENDED["flatten the rest"], 1, shapes=True), shape={"x": [2, 8, None]})
+    x = random(2, 8, 5)
+    close(run(result, "y:0", x=x), x.reshape(2, 2, 20))
+    for case in ("flatten", "dynamic already"):
+        with pytest.raises(EditError, match="Reshape"):
+            edit(with_batch(MENDED[case], 1), shape={"x": [2, 8, 6]})
+
+
+@pytest.mark.parametrize("functional", [False, True])
+@pytest.mark.parametrize("in_function", [False, True])
+def test_set_removes_dead_branches(functional, in_function):
+    def choose(flag, x):
+        return tf.cond(flag, lambda: tf.nn.dropout(tf.exp(x), 0.5), lambda: -x)
+
+    def build():
+        flag = v1.placeholder_with_default(True, [], "training")
+        tf.identity(
+            (tf.function(choose) if in_function else choose)(flag, placeholder("x", [2])), "y"
+        )
+
+    result = edit(built(build, functional=functional), set={"training": "False"})
+    assert not {"Exp", "Switch", "Merge", "If", "RandomUniform"} & set(kinds(result))
+    close(run(result, "y:0", x=[1, 2]), [-1, -2])
+
+
+@pytest.mark.parametrize("value", ["1.5", "maybe", "1,2,3", "1e30"])
+def test_set_refuses_what_does_not_fit(value):
+    with pytest.raises(EditError, match="'n'"):
+        edit(built(lambda: placeholder("n", [2], tf.int32)), set={"n": value})
+
+
+def noise(x):
+    return tf.random.uniform(tf.shape(x))
+
+
+DROPOUTS = {
+    "floor": lambda x, p: tf.realdiv(x, p) * tf.floor(p + (noise(x) * (tf.constant(1.0) - 0) + 0)),
+    "cast": lambda x, p: x * (1 / (1 - p)) * tf.cast(noise(x) >= p, tf.float32),
+    "scaled last": lambda x, p: x * tf.cast(noise(x) < p, tf.float32) / p,
+    "constant rate": lambda x, p: tf.nn.dropout(x, 0.3),
+    "fed rate": lambda x, p: tf.nn.dropout(x, p, noise_shape=[1]),
+    "keep_prob": lambda x, p: v1.nn.dropout(x, keep_prob=p),
+    "stateless": lambda x, p: tf.nn.experimental.stateless_dropout(x, 0.3, [1, 2]),
+    "keras": lambda x, p: tf.function(lambda v: tf.keras.random.dropout(v, 0.4, seed=1))(x),
+    "in a loop": lambda x, p: tf.while_loop(
+        lambda i, v: i < 2, lambda i, v: (i + 1, tf.nn.dropout(v, p)), [0, x]
+    )[1],
+}
+
+
+@pytest.mark.parametrize("case", DROPOUTS)
+def test_inference_strips_dropout(case):
+    model = built(
+        lambda: tf.negative(DROPOUTS[case](placeholder("x", [9]), placeholder("p", [])), "y")
+    )
+    result = edit(model, inference=True)
+    assert not [kind for kind in kinds(result) if "RandomUniform" in kind]
+    close(run(result, "y:0", x=random(9), p=0.5), -random(9))
+
+
+def test_inference_leaves_other_random_masks():
+    def build():
+        x = placeholder("x", [9])
+        return x * 3.0 * tf.cast(noise(x) >= 0.5, tf.float32)
+
+    assert "RandomUniform" in kinds(edit(built(build), inference=True))
+
+
+@pytest.mark.parametrize("functional", [False, True])
+def test_inference_strips_checks_and_keeps_effects(functional):
+    def body(i, x):
+        with tf.control_dependencies([tf.debugging.assert_positive(x), tf.print(x)]):
+            return i + 1, v1.Print(tf.debugging.check_numerics(x + 1, "bad"), [i])
+
+    def build():
+        x = placeholder("x", [2])
+        counter = tf.raw_ops.VariableV2(shape=[], dtype=tf.float32)
+        with tf.control_dependencies([tf.Assert(v1.assign(counter, 5.0) < 0, [x])]):
+            x += tf.identity(counter)
+        y = tf.identity(tf.while_loop(lambda i, x: i < 2, body, [0, x])[1], "y")
+        v1.summary.merge([v1.summary.histogram("h", y), v1.summary.scalar("s", y[0])])
+
+    result = edit(built(build, functional=functional), inference=True)
+    gone = {"Assert", "Print", "PrintV2", "CheckNumerics", "HistogramSummary", "MergeSummary"}
+    assert not gone & set(kinds(result))
+    close(run(result, "y:0", x=[-9, np.inf]), [-2, np.inf])
+
+
+def residual_network(layout):
+    """The same function of an NCHW input, computed in either layout."""
+    first = layout == "NCHW"
+
+    def axes(n, c, h, w):
+        return [n, c, h, w] if first else [n, h, w, c]
+
+    def conv(x, seed, strides=(1, 1), padding="SAME"):
+        x = tf.nn.conv2d(
+            x, random(3, 3, 4, 4, seed=seed) / 6, axes(1, 1, *strides), padding, layout
+        )
+        x = tf.nn.bias_add(x, random(4), layout)
+        moments = {"mean": random(4), "variance": random(4) ** 2 + 1, "is_training": False}
+        return v1.nn.fused_batch_norm(x, random(4), random(4), data_format=layout, **moments)[0]
+
+    x = placeholder("x", [None, 4, 8, 10])
+    x = x if first else tf.transpose(x, [0, 2, 3, 1])
+    x = tf.nn.relu(conv(x, 1) + x)
+    x = tf.pad(x, axes([0, 0], [0, 0], [1, 0], [0, 2]))
+    x = conv(x, 2, (2, 1), axes([0, 0], [0, 0], [1, 2], [0, 1]))
+    x *= tf.sigmoid(tf.reduce_mean(x, [2, 3] if first else [1, 2], keepdims=True))
+    x += random(4).reshape(axes(1, 4, 1, 1)[1:])
+    x = tf.concat(tf.split(x, 2, 1 if first else 3)[::-1], -3 if first else 3)
+    x = tf.nn.max_pool2d(x, axes(1, 1, 2, 3), axes(1, 1, 1, 2), "SAME", layout)
+    x = tf.nn.relu(conv(x, 3) + x)
+    tf.reduce_mean(x, [2, 3] if first else [1, 2], name="pooled")
+    return tf.identity(x if first else tf.transpose(x, [0, 3, 1, 2]), "y")
+
+
+def test_nhwc_leaves_transposes_only_at_the_edges():
+    result = edit(built(lambda: residual_network("NCHW"), shapes=True), nhwc=True)
+    assert kinds(result).count("Transpose") == 2
+    assert "NCHW" not in str(result.graph)
+    expected, x = built(lambda: residual_network("NHWC")), random(2, 4, 8, 10)
+    for fetch in ("y:0", "pooled:0"):
+        close(run(result, fetch, x=x), run(expected, fetch, x=x), 1e-4)
+
+
+@pytest.mark.parametrize("functional", [False, True])
+def test_nhwc_in_a_loop(functional):
+    def build():
+        def body(i, x):
+            return i + 1, tf.nn.avg_pool2d(x, 2, 1, "SAME", "NCHW") * random(3, 1, 1)
+
+        x = placeholder("x", [1, 3, 4, 5])
+        tf.identity(tf.while_loop(lambda i, x: i < 2, body, [0, x])[1], "y")
+
+    x = random(1, 4, 5, 3)
+    expected = tf.nn.avg_pool2d(tf.nn.avg_pool2d(x, 2, 1, "SAME"), 2, 1, "SAME") * random(3) ** 2
+    result = edit(built(build, functional=functional), nhwc=True)
+    close(run(result, "y:0", x=x.transpose(0, 3, 1, 2)), expected.numpy().transpose(0, 3, 1, 2))
+
+
+@pytest.mark.parametrize(("dtype", "ratio"), [("float16", 0.52), ("int8", 0.3)])
+@pytest.mark.parametrize("width", [64, 256])
+def test_weights_shrink_with_the_reported_error_and_stay_small(dtype, ratio, width):
+    weights = random(128, width) * np.arange(width, dtype=np.float32)
+    model = built(lambda: tf.matmul(placeholder("x", [128, 128]), weights, name="y"))
+    result = edit(model, weights=dtype)
+    optimize(result.package)
+    assert len(result.to_bytes()) < ratio * len(model.to_bytes())
+    error = np.abs(run(result, "y:0", x=np.eye(128)) - weights).max()
+    assert error == pytest.approx(result.summary["weights"]["max_error"], rel=1e-3)
+    assert 0 < result.summary["weights"]["max_relative_error"] < 0.01
+
+
+def test_weights_that_do_not_fit_stay():
+    result = edit(built(lambda: tf.constant(random(64, 64) * 1e6)), weights="float16")
+    assert result.summary["weights"]["tensors"] == 0
+
+
+def test_devices_and_defaults_go_in_functions_too():
+    def build():
+        with tf.device("/gpu:3"):
+            x = placeholder("x", [1, 1])
+            tf.identity(tf.cond(x[0, 0] > 0, lambda: x @ x, lambda: x), "y")
+
+    result = edit(built(build, functional=True), clear_devices=True, strip_default_attrs=True)
+    proto = result.to_proto()
+    nodes = [*proto.node, *(node for f in proto.library.function for node in f.node_def)]
+    assert not any(node.device or "transpose_a" in node.attr for node in nodes)
+    close(run(result, "y:0", x=[[3]]), [[9]])
