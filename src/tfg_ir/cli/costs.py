@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from tfg_ir.cli.render import echo, format_bytes, format_shape, print_notes, print_table
+from tfg_ir.cli.render import counted, echo, format_bytes, format_shape, print_notes, print_table
 
 _ROWS_SHOWN = 15
 _SIZE = r"([0-9]{1,18}|\?|-1)"
@@ -33,7 +33,7 @@ def print_cost(cost: dict[str, Any]) -> None:
     loops = [(name, turns) for name, turns in cost["loops"].items() if turns is not None]
     rows = [
         *(("input", f"{name} {format_shape(shape)}") for name, shape in inputs),
-        *(("loop", f"{name}, {turns:,} turns") for name, turns in loops[:_ROWS_SHOWN]),
+        *(("loop", f"{name}, {counted(turns, 'turn')}") for name, turns in loops[:_ROWS_SHOWN]),
         ("parameters", f"{total['parameters']:,} ({format_bytes(total['parameter_bytes'])})"),
         ("FLOPs", f"{floor}{total['flops']:,} ({_rounded(total['flops'])})"),
         ("outputs of all nodes", floor + format_bytes(total["output_bytes"])),

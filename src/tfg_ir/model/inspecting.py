@@ -110,7 +110,8 @@ def scan(model: Model) -> list[dict[str, Any]]:
     from tfg_ir.freezing.loading import init_ops, restore_ops
     from tfg_ir.reports.scan import scan_keras_metadata, scan_metagraph
 
-    package, findings = model.package, []
+    package = model.package
+    findings: list[dict[str, Any]] = []
     with _naming(model):
         for metagraph in package.metagraphs:
             loading = []

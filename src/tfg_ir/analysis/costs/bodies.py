@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from tfg_ir.analysis.costs.lists import ListPropagation
 from tfg_ir.analysis.costs.trips import range_length, while_trips
-from tfg_ir.analysis.shapes.propagation import Frame, Propagation
+from tfg_ir.analysis.shapes.propagation import Frame
 from tfg_ir.analysis.shapes.survey import Survey
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import Function, Graph, Module
@@ -17,6 +18,7 @@ from tfg_ir.ir.traversal import topological_order, upstream
 from tfg_ir.ir.types import Shape
 from tfg_ir.ir.values import Value
 from tfg_ir.ops.shapes import Fact
+from tfg_ir.ops.shapes.sizes import declared
 
 MAX_SHAPES_PER_FUNCTION = 64
 """Further calls of a function with yet other shapes are costed as if the shapes were unknown."""
@@ -48,9 +50,8 @@ class Body:
         """Of a While or a For."""
         initial = list(map(self.integer, loop.inputs))
         if FAMILY[loop.kind.name] == "For":
-            start, limit, step = [*initial, None, None, None][:3]
-            known = start is not None and limit is not None and step
-            return range_length(start or 0, limit or 0, step or 1) if known else None
+            bounds = [bound for bound in initial[:3] if bound is not None]
+            return range_length(*bounds) if len(bounds) == 3 and bounds[2] else None
         first, last = self.inner[loop][0], self.inner[loop][-1]
         return while_trips(initial, (first.block, first.integer), (last.block, last.integer))
 
@@ -64,13 +65,16 @@ class Bodies:
         for value, shape in fed.items():
             if value.op is not None:
                 facts = pinned.setdefault(value.op, [Fact(v.dtype) for v in value.op.outputs])
-                facts[value.index] = Fact(value.dtype, shape)
-        self._propagation = Propagation(self._survey, pinned, frozenset(), trust_hints=True)
+                facts[value.index] = Fact(value.dtype, declared(shape))
+        self._propagation = ListPropagation(self._survey, pinned)
         self._known: dict[Function, dict[tuple[Fact, ...], Body]] = {}
         self.recursive: list[Operation] = []
         """Calls that are not followed, since they lead back to themselves."""
         roots = [value.op for value in outputs if value.op and value not in fed]
         needed = upstream(roots, fed.__contains__)
+        for call in self._survey.sites[graph]:
+            if call.block is graph.body and call not in needed:
+                del self._survey.callees[call]  # or its shapes would get into the same lists
         self.root = self._body(graph.body, self._propagation.frame(graph, ()), needed)
         self.callees_first = self._explore()
 

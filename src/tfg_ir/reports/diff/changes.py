@@ -67,7 +67,9 @@ def describe(value: object) -> str:
         case attrs.ShapeAttr():
             return type_text(None, value.value)
         case attrs.FloatAttr():
-            return f"{value.value:.9g}"
+            texts = (f"{value.value:.{digits}g}" for digits in range(6, 10))
+            exact = (text for text in texts if attrs.FloatAttr(float(text), value.type) is value)
+            return next(exact, repr(value.value))
         case attrs.ArrayAttr():
             return f"[{', '.join(map(describe, value.items))}]"
         case attrs.DictAttr():

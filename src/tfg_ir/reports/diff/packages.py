@@ -82,7 +82,7 @@ def _model_fields(metagraph: MetaGraph) -> Fields:
             if isinstance(pair, ArrayAttr)
         ),
         **{f"saver {field.name}": value for field, value in saver.ListFields()},
-        "assets": frozenset(f"{a.filename} -> {a.tensor_info.name}" for a in proto.asset_file_def),
+        "assets": frozenset(f"{a.filename} as {a.tensor_info.name}" for a in proto.asset_file_def),
         "object graph": _message_digest(proto.object_graph_def),
         **{
             f"default of {name} in signature {key}": _message_digest(tensor)

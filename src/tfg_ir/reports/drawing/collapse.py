@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import accumulate, count, pairwise
-from os.path import commonprefix
+from collections.abc import Iterator, Mapping
+from itertools import accumulate, count, groupby, pairwise, takewhile
 
 from tfg_ir.reports.drawing.scene import Box, Kind, Scene
 
 _STRETCHES = 16
 """Into how many parts a crowded scope is cut."""
 
+_OUTSTANDING = 4
+"""A member that is this many times the mean size is not hidden in a stretch."""
+
+_MAX_ABREAST = 7
 _MAX_OPEN_DEPTH = 40
 
 
@@ -39,6 +42,9 @@ def choose_open(scene: Scene, limit: int) -> set[Box]:
     """The boxes to draw with their contents. Nodes and closed boxes come to at most `limit`."""
     _tidy(scene.root)
     crossings = _crossings(scene)
+    readers = defaultdict[Box, list[Box]](list)
+    for source, target, _ in scene.edges:
+        readers[source].append(target)
     opened: set[Box] = set()
     shown, order = 1, count()
     # Level by level and largest first, so that like parts are shown in like detail.
@@ -46,19 +52,34 @@ def choose_open(scene: Scene, limit: int) -> set[Box]:
     while pending:
         level, _, _, depth, box = heapq.heappop(pending)
         room = limit - shown + 1
+        is_most = box is scene.root or 2 * box.size > scene.root.size
+        if not is_most and scene.root.size > limit and _is_a_heap(box, readers):
+            continue
         if len(box.children) > room:
-            is_most = box is scene.root or 2 * box.size > scene.root.size
             if not (is_most and room >= 2):
                 continue
-            box.children = list(_stretches(box.children, min(room, _STRETCHES), crossings))
+            box.children = list(_thinned(box, room, crossings))
         opened.add(box)
         shown += len(box.children) - 1
         for child in box.children:
-            is_worthwhile = child.kind is not Kind.STRETCH or limit - shown > 3 * len(box.children)
-            if child.children and depth < _MAX_OPEN_DEPTH and is_worthwhile:
+            if child.kind in (Kind.SCOPE, Kind.BODY) and depth < _MAX_OPEN_DEPTH:
                 step = 2 * child.size <= scene.root.size
                 heapq.heappush(pending, (level + step, -child.size, next(order), depth + 1, child))
     return opened
+
+
+def _is_a_heap(box: Box, readers: Mapping[Box, list[Box]]) -> bool:
+    """Whether it has many members that read no other, which would make one long row."""
+    if len(box.children) <= _MAX_ABREAST:
+        return False
+    members = {node: child for child in box.children for node in child.nodes()}
+    reading = {
+        members[reader]
+        for node, child in members.items()
+        for reader in readers.get(node, ())
+        if members.get(reader, child) is not child
+    }
+    return len(box.children) - len(reading) > _MAX_ABREAST
 
 
 def _outermost_first(root: Box) -> list[Box]:
@@ -98,12 +119,26 @@ def _crossings(scene: Scene) -> list[int]:
     return list(accumulate(changes))
 
 
+def _thinned(box: Box, room: int, crossings: list[int]) -> Iterator[Box]:
+    """At most `room` boxes: the outstanding members as they are, and stretches of the others."""
+    members = box.children
+    large = [m for m in members if m.size * len(members) >= _OUTSTANDING * box.size]
+    alone = set(heapq.nlargest(min(_STRETCHES // 2, (room - 1) // 3), large, key=lambda m: m.size))
+    runs = [(key, list(run)) for key, run in groupby(members, alone.__contains__)]
+    needed = sum(len(run) if is_alone else 1 for is_alone, run in runs)
+    spare = max(min(room, _STRETCHES + len(alone)) - needed, 0)
+    for is_alone, run in runs:
+        parts = 1 + spare * len(run) // len(members)
+        yield from run if is_alone else _stretches(run, parts, crossings)
+
+
 def _stretches(members: list[Box], parts: int, crossings: list[int]) -> Iterator[Box]:
     """Runs of about equal length, cut where the graph is narrow and the names change."""
 
     def cost(cut: int) -> tuple[int, int]:
         before, after = members[cut - 1], members[cut]
-        return crossings[before.position], len(commonprefix([before.name, after.name]))
+        alike = takewhile(lambda pair: pair[0] == pair[1], zip(before.name, after.name))
+        return crossings[before.position], len(list(alike))
 
     # Each cut is looked for in its own window around an even share.
     edges = [max(1, (2 * part + 1) * len(members) // (2 * parts)) for part in range(parts)]

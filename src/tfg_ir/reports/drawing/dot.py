@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import html
-from collections import defaultdict
 from collections.abc import Iterator
 
 from tfg_ir.ir.values import Value
@@ -13,10 +12,11 @@ from tfg_ir.reports.places import escaped, shortened
 
 _EDGES_PER_BOX = 3
 _INK, _FAINT, _HIGHLIGHT = "#1f2933", "#616e7c", "#d6336c"
+_RUN_STYLE = 'style=dotted, penwidth=1.5, color="#8e6cc0", arrowhead=empty'
 _HEADER = f"""\
 digraph model {{
   graph [fontname="Helvetica", bgcolor="white", pad=0.2, nodesep=0.3, ranksep=0.2, newrank=true,
-         nslimit=20, mclimit=2, labeljust=l]
+         compound=true, nslimit=20, mclimit=2, labeljust=l]
   node [fontname="Helvetica", fontcolor="{_INK}", shape=box, style="rounded,filled",
         margin="0.14,0.06", height=0.3]
   edge [fontname="Helvetica", fontsize=9, fontcolor="{_FAINT}", color="#7b8794", arrowsize=0.6]"""
@@ -40,7 +40,7 @@ class DotWriter:
         self._scene, self._opened, self._centre = scene, opened, centre
         self._numbers: dict[Box, int] = {}
         self._shown_as: dict[Box, Box] = {}
-        self._clusters = 0
+        self._clusters: dict[Box, int] = {}
 
     def text(self) -> str:
         lines = [_HEADER]
@@ -55,12 +55,9 @@ class DotWriter:
             self._shown_as.update(dict.fromkeys(box.nodes(), box))
             style = self._node_style(box) if box.kind is Kind.NODE else _closed_style(box)
             yield f"{indent}n{self._numbers[box]} [{style}]"
-        elif box.kind is Kind.STRETCH:
-            for child in box.children:
-                yield from self._box(child, depth)
         else:
-            self._clusters += 1
-            yield f"{indent}subgraph cluster_{self._clusters} {{"
+            self._clusters[box] = len(self._clusters)
+            yield f"{indent}subgraph cluster_{self._clusters[box]} {{"
             yield f"{indent}  graph [{_cluster_style(box, depth)}]"
             for child in box.children:
                 yield from self._box(child, depth + 1)
@@ -81,50 +78,70 @@ class DotWriter:
 
     def _edges(self) -> Iterator[str]:
         """One for each pair of boxes. Past a number that can be followed, the least telling go."""
-        carried = defaultdict[tuple[Box, Box], dict[Value | None, None]](dict)
+        carried: dict[tuple[Box, Box], dict[Value, None]] = {}
         for source, target, value in self._scene.edges:
             ends = self._shown_as[source], self._shown_as[target]
             if ends[0] is not ends[1] or ends[0].kind is Kind.NODE:
-                carried[ends][value] = None
-        data = {
-            ends: [v for v in values if v and not v.is_control] for ends, values in carried.items()
-        }
+                carried.setdefault(ends, {}).update({} if value.is_control else {value: None})
         limit = _EDGES_PER_BOX * len(self._numbers) + 20
-        ranked = sorted(data, key=lambda e: (not data[e], abs(e[1].position - e[0].position)))
-        kept = set(ranked[:limit])
-        for ends in filter(kept.__contains__, data):
-            source, target = ends
-            style = [_edge_style(data[ends], is_run=None in carried[ends])]
-            if source.position > target.position:
+        ranked = sorted(carried, key=lambda e: (not carried[e], abs(e[1].position - e[0].position)))
+        for ends in filter(set(ranked[:limit]).__contains__, carried):
+            style = _edge_style(list(carried[ends]))
+            if ends[0].position > ends[1].position:
                 # Laid out from top to bottom like the others, so that a loop keeps its order.
-                source, target = target, source
-                style.append("dir=back")
-            numbers = self._numbers[source], self._numbers[target]
-            yield f"  n{numbers[0]} -> n{numbers[1]} [{', '.join(filter(None, style))}]"
-        if len(data) > limit:
-            note = _text(f"{len(data) - limit:,} more edges are not drawn", 10, _HIGHLIGHT)
-            yield f"  label=<{note}>"
+                yield self._edge(ends[1], ends[0], style, "dir=back")
+            else:
+                yield self._edge(*ends, style)
+        runs = dict.fromkeys(self._runs())
+        yield from list(runs)[:limit]
+        if left_out := max(len(carried) - limit, 0) + max(len(runs) - limit, 0):
+            yield f"  label=<{_text(f'{left_out:,} more edges are not drawn', 10, _HIGHLIGHT)}>"
+
+    def _runs(self) -> Iterator[str]:
+        """A dotted edge from an op to the top of each body that it runs."""
+        tops: dict[Box, Box | None] = {}
+        for node, body in self._scene.runs:
+            if body not in tops:
+                tops[body] = min(body.nodes(), key=lambda inner: inner.position, default=None)
+            source, top = self._shown_as.get(node), tops[body]
+            if source is not None and top is not None and self._shown_as[top] is not source:
+                is_outside = (
+                    body in self._clusters and not top.position <= node.position <= body.position
+                )
+                head = f"lhead=cluster_{self._clusters[body]}" if is_outside else ""
+                yield self._edge(source, self._shown_as[top], _RUN_STYLE, head)
+
+    def _edge(self, source: Box, target: Box, *style: str) -> str:
+        listed = ", ".join(filter(None, style))
+        return f"  n{self._numbers[source]} -> n{self._numbers[target]} [{listed}]"
 
 
-def _edge_style(values: list[Value], is_run: bool) -> str:
+def _edge_style(values: list[Value]) -> str:
     if not values:
-        return 'style=dotted, color="#8e6cc0", arrowhead=empty' if is_run else "style=dashed"
+        return "style=dashed"
     if len(values) > 1:
-        return f"label=<{_text(f'  {len(values):,} tensors', 9, _FAINT)}>, penwidth=1.8"
+        return f"{_edge_label(f'{len(values):,} tensors')}, penwidth=1.8"
     (value,) = values
     words = labels.type_label(value)
     if value.op is not None and value.op.is_a("Switch", "RefSwitch"):
         words = f"{'true' if value.index else 'false'}: {words}".removesuffix(": ")
     elif value.op is not None and value.index:
         words = f":{value.index} {words}"
-    return f"label=<{_text(f'  {words}', 9, _FAINT)}>" if words else ""
+    return _edge_label(words) if words else ""
+
+
+def _edge_label(words: str) -> str:
+    """An empty cell keeps the words off the line, since SVG drops leading spaces."""
+    cells = f'<td width="4"></td><td>{_text(words, 9, _FAINT)}</td>'
+    return f'label=<<table border="0" cellspacing="0" cellpadding="0"><tr>{cells}</tr></table>>'
 
 
 def _closed_style(box: Box) -> str:
     summary, leading = labels.group_summary(box)
     rows = [_text(labels.group_name(box), 11, bold=True), _text(summary, 9, _FAINT)]
     fill, line = labels.colours_of(leading)
-    return f'label={_table(rows)}, shape=box3d, style=filled, fillcolor="{fill}", color="{line}"'
+    look = f'shape=box3d, style=filled, margin="0.16,0.11", fillcolor="{fill}", color="{line}"'
+    return f"label={_table(rows)}, {look}"
 
 
 def _cluster_style(box: Box, depth: int) -> str:

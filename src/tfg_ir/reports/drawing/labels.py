@@ -26,25 +26,34 @@ class Colours(NamedTuple):
     line: str
 
 
-_FAMILIES = (
-    (r"Placeholder.*|argument|return|yield|condition|IteratorGetNext", Colours("#e3f4e1", "#5b9f57")),
-    (r".*(Conv|MatMul|Einsum|LSTM|GRU).*", Colours("#dbe9fb", "#4f86c6")),
-    (r".*(Relu6?|Elu|Selu|Sigmoid|Tanh|Softmax|Softplus)", Colours("#fde9d5", "#d98c3f")),
-    (r".*(Pool|BatchNorm|LRN|Resize).*|Mean|Sum|Max|Min", Colours("#d9f2f0", "#47a39b")),
-    (r"(Ref)?(Switch|Merge|Enter|Exit|NextIteration)|LoopCond|.*Call", Colours("#ece3f8", "#8e6cc0")),
-    (r"Const|.*Var.*|Assign.*|.*Apply.*|.*Table.*|Save.*|Restore.*", Colours("#fbf3cf", "#bfa032")),
-)  # fmt: skip
-_PLAIN = Colours("#f4f5f7", "#98a1ad")
-_UNKNOWN = Colours("#fbe0e0", "#cc5a5a")
+_ENDS = r"Placeholder.*|argument|return|yield|condition|IteratorGetNext"
+_GREEN = Colours("#e3f4e1", "#5b9f57")
+_BLUE = Colours("#dbe9fb", "#4f86c6")
+_ORANGE = Colours("#fde9d5", "#d98c3f")
+_TEAL = Colours("#d9f2f0", "#47a39b")
+_PURPLE = Colours("#ece3f8", "#8e6cc0")
+_YELLOW = Colours("#fbf3cf", "#bfa032")
+_GREY = Colours("#f4f5f7", "#98a1ad")
+_RED = Colours("#fbe0e0", "#cc5a5a")
+_FAMILIES = {
+    _BLUE: r".*(Conv[123]|Conv$|MatMul|Einsum|LSTM|GRU).*",
+    _ORANGE: r".*(Relu6?|Elu|Selu|Sigmoid|Tanh|Softmax|Softplus)",
+    _TEAL: r".*(Pool|BatchNorm|LRN|Resize).*|Mean|Sum|Max|Min",
+    _PURPLE: r"(Ref)?(Switch|Merge|Enter|Exit|NextIteration)|LoopCond|.*Call",
+    _YELLOW: r"Const|.*Var.*|Assign.*|.*Apply.*|.*Table.*|Save.*|Restore.*",
+}
+_MOST_TELLING_FIRST = (_RED, *_FAMILIES, _GREY, _GREEN)
 
 
 @cache
 def colours_of(title: str) -> Colours:
     if title in FAMILY:
-        return colours_of("Switch")
-    if title not in standard_op_names() and not re.fullmatch(_FAMILIES[0][0], title):
-        return _UNKNOWN
-    return next((colours for ops, colours in _FAMILIES if re.fullmatch(ops, title)), _PLAIN)
+        return _PURPLE
+    if re.fullmatch(_ENDS, title):
+        return _GREEN
+    if title not in standard_op_names():
+        return _RED
+    return next((colours for colours, ops in _FAMILIES.items() if re.fullmatch(ops, title)), _GREY)
 
 
 def type_label(value: Value) -> str:
@@ -57,7 +66,7 @@ def type_label(value: Value) -> str:
     sizes = TIMES.join("?" if size is None else str(size) for size in shape or ())
     if dtype.base is FLOAT32:
         return "scalar" if shape == () else shortened(sizes, 40)
-    return shortened(f"{dtype.base.name} {sizes}".strip(), 40)
+    return shortened(f"{dtype.base.name}[{sizes}]" if sizes else dtype.base.name, 40)
 
 
 def node_lines(node: Box) -> list[str]:
@@ -79,16 +88,13 @@ def _input_name(op: Operation | None, slot: int, origin: Operation) -> str:
         return shortened("/".join(origin.name.split("/")[-2:]), 28)
     definition = op.kind.definition if op else None
     if op is None or definition is None:
-        return ""
-    inputs = definition.inputs
+        return f"#{slot}"
+    # Only the inputs before the first list and after the last have a name to themselves.
+    inputs, from_end = definition.inputs, slot - len(op.inputs)
     lists = [index for index, arg in enumerate(inputs) if arg.is_list] or [len(inputs)]
     if slot < lists[0]:
         return inputs[slot].name
-    return (
-        inputs[slot - len(op.inputs)].name
-        if len(op.inputs) - slot < len(inputs) - lists[-1]
-        else ""
-    )
+    return inputs[from_end].name if len(inputs) + from_end > lists[-1] else f"#{slot}"
 
 
 def _weight_label(value: Value, origin: Operation) -> str:
@@ -117,8 +123,9 @@ def group_name(box: Box) -> str:
 def group_summary(box: Box) -> tuple[str, str]:
     """The ops that say most about a closed box, and the first of them."""
     counts = Counter(node.title for node in box.nodes())
-    ranks = {colours: rank for rank, (_, colours) in enumerate(_FAMILIES[1:])} | {_UNKNOWN: -1}
-    titles = sorted(counts, key=lambda t: (ranks.get(colours_of(t), len(ranks)), -counts[t]))[:2]
+    titles = sorted(counts, key=lambda t: (_MOST_TELLING_FIRST.index(colours_of(t)), -counts[t]))[
+        :2
+    ]
     parts = [
         f"{counts[t]:,} {shortened(t, 24)}" if counts[t] > 1 else shortened(t, 24) for t in titles
     ]

@@ -14,7 +14,7 @@ from tfg_ir.dialect.queries import FAMILY, data_arguments
 from tfg_ir.dialect.symbols import called_function, referenced_functions
 from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.operations import Operation
-from tfg_ir.ir.traversal import topological_order
+from tfg_ir.ir.traversal import topological_order, upstream
 from tfg_ir.ir.values import Value
 
 MAX_CALL_DEPTH = 12
@@ -62,8 +62,7 @@ class Box:
 class Edge(NamedTuple):
     source: Box
     target: Box
-    value: Value | None
-    """`None` from an op to a body that it runs."""
+    value: Value
 
 
 class Scene:
@@ -79,6 +78,8 @@ class Scene:
     ) -> None:
         self.nodes: list[Box] = []
         self.edges: list[Edge] = []
+        self.runs: list[tuple[Box, Box]] = []
+        """Each op that runs a function or a region, with that body."""
         self._module = graph.module if with_functions else None
         self._only, self._kept, self._graph = only, kept, graph
         self._boxes: dict[Operation | Value, Box] = {}
@@ -86,7 +87,6 @@ class Scene:
         self._weights: dict[Value, Operation] = {}
         self._bodies: dict[Operation, Box] = {graph: Box(Kind.BODY, graph.name)}
         self._reads: list[tuple[Box, Sequence[Value]]] = []
-        self._runs: list[tuple[Box, Box]] = []
         self._named: dict[tuple[object, int], list[Function]] = {}
         self._callers = self._count_callers()
         self.root = self._bodies[graph]
@@ -94,10 +94,12 @@ class Scene:
         self._connect()
 
     def _ops(self, block: Block) -> list[Operation]:
-        ops, only = topological_order(block), self._only
-        return (
-            ops if only is None or block is not self._graph.body else [o for o in ops if o in only]
-        )
+        """Where only a part of the graph is drawn, so is only the live part of each function."""
+        ops, needed = topological_order(block), self._only
+        if needed is not None and block is not self._graph.body:
+            ends = [block.terminator] if block.terminator else ops
+            needed = upstream(ends, lambda value: value.block is not block)
+        return ops if needed is None else [op for op in ops if op in needed]
 
     def _functions(self, op: Operation) -> list[Function]:
         key = op.kind, id(op.attributes)
@@ -127,7 +129,7 @@ class Scene:
         for op in self._ops(block):
             if op.kind is GET_RESULT and op.inputs:
                 self._aliases[op.output] = self._resolve(op.inputs[0])
-            elif op is block.terminator and is_inlined:
+            elif (op is block.terminator and is_inlined) or self._only_awaits_reads(op):
                 continue
             elif not self._is_weight(op):
                 members.append(self._inlined(op, depth) or self._drawn(op, depth))
@@ -157,10 +159,19 @@ class Scene:
         if origin is None or len(op.outputs) != 1 or not op.output.use_list or op in self._kept:
             return False
         # A function waits for each of its reads, which says nothing worth a node.
-        if op.controls or (op.token.use_list and not op.is_a("ReadVariableOp")):
+        if op.token.use_list and not op.is_a("ReadVariableOp"):
+            return False
+        # A constant in a branch or a loop waits for its pivot, which its reader is shown to do.
+        if op.controls and not (op.is_a("Const") and len(op.controls) == op.output.use_count == 1):
             return False
         self._weights[op.output] = origin
         return True
+
+    def _only_awaits_reads(self, op: Operation) -> bool:
+        if not (op.is_a("NoOp") and op.controls and op.token.use_list) or op in self._kept:
+            return False
+        awaited = (token.op for token in op.controls)
+        return all(read and read.outputs and read.output in self._weights for read in awaited)
 
     def _inlined(self, call: Operation, depth: int) -> Box | None:
         function = called_function(call, self._module) if self._module else None
@@ -188,14 +199,14 @@ class Scene:
             for block in region.blocks:
                 bodies.append(Box(Kind.BODY, "", names[index] if names[index:] else f"#{index}"))
                 self._fill(bodies[-1], block, depth, is_inlined=False)
-                self._runs.append((node, bodies[-1]))
+                self.runs.append((node, bodies[-1]))
         for function in self._functions(op):
             if function not in self._bodies and depth < MAX_CALL_DEPTH:
                 bodies.append(Box(Kind.BODY, "", f"@{function.name}"))
                 self._bodies[function] = bodies[-1]
                 self._fill(bodies[-1], function.body, depth + 1, is_inlined=False)
             if function in self._bodies:
-                self._runs.append((node, self._bodies[function]))
+                self.runs.append((node, self._bodies[function]))
         if not bodies:
             return node
         node.name = op.name.rpartition("/")[2]
@@ -206,12 +217,11 @@ class Scene:
             for slot, given in enumerate(operands):
                 value = self._resolve(self._resolve(given))
                 if value in self._weights:
-                    target.weights.append((slot, value, self._weights[value]))
-                elif source := self._boxes.get(value.op or value):
+                    origin = self._weights[value]
+                    target.weights.append((slot, value, origin))
+                    value = origin.controls[0] if origin.controls else value
+                if source := self._boxes.get(value.op or value):
                     self.edges.append(Edge(source, target, value))
-        for node, body in self._runs:
-            if first := next(body.nodes(), None):
-                self.edges.append(Edge(node, first, None))
 
 
 def _scoped(members: list[Box]) -> list[Box]:

@@ -1,0 +1,49 @@
+import json
+import shutil
+from typing import NamedTuple
+
+import pytest
+from support.containers import save_tf1_model, save_tf2_model
+
+from tfg_ir.cli.main import invoke
+
+
+@pytest.fixture(scope="session")
+def samples(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("samples")
+    save_tf1_model(folder / "tf1")
+    save_tf2_model(folder / "tf2")
+    return folder
+
+
+@pytest.fixture
+def tf1_model(samples, tmp_path):
+    return shutil.copytree(samples / "tf1", tmp_path / "tf1")
+
+
+@pytest.fixture
+def tf2_model(samples, tmp_path):
+    return shutil.copytree(samples / "tf2", tmp_path / "tf2")
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def tfg(capsys, monkeypatch):
+    """Runs a command line in this process."""
+    monkeypatch.delenv("FORCE_COLOR", raising=False)
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = invoke([str(argument) for argument in arguments])
+        return Outcome(status, *capsys.readouterr())
+
+    return run
