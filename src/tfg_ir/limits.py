@@ -9,6 +9,9 @@ MAX_PROTO_BYTES = 2**31 - 1
 MAX_TENSOR_BYTES = 2**30
 """The size to which a tensor that is stored compactly may be expanded."""
 
+MAX_GROWTH_BYTES = 2**26
+"""What spelling out such a tensor may add, where only a rewrite or an export asks for that."""
+
 MAX_RESULTS = 1_000_000
 """Results of one node."""
 
