@@ -149,6 +149,17 @@ def test_what_must_not_fuse(define, x, boundary):
     assert b"_Fused" not in check(define, FUSE, x, **boundary).SerializeToString()
 
 
+@pytest.mark.parametrize("passes", [FOLD, FUSE])
+def test_no_colocation_names_a_node_that_went(passes):
+    def define(x):
+        weights = tf.constant(WEIGHTS, name="weights")
+        product = tf.matmul(x, tf.identity(weights), name="product")
+        with v1.colocate_with(weights), v1.colocate_with(product):
+            return -tf.nn.bias_add(product, BIAS)
+
+    assert not {"weights", "product"} <= {node.name for node in check(define, passes).node}
+
+
 def test_fuses_inside_functions():
     assert b"_FusedMatMul" in check(tf.function(dense), FUSE).SerializeToString()
 

@@ -10,6 +10,7 @@ from tfg_ir.ir.types import FLOAT32, INT8, INT16, INT32, INT64, element_count
 from tfg_ir.ir.values import Value
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.pipeline import apply_rules, enabled_rules
+from tfg_ir.passes.pruning import drop_stale_colocations
 from tfg_ir.rewrite.driver import Rewriter
 from tfg_ir.rewrite.patterns import OpPattern, P
 from tfg_ir.rewrite.rule import RuleBuilder, rule
@@ -26,7 +27,11 @@ def fuse_for_cpu(module: Module, context: PassContext) -> bool:
         context.note("nothing was fused, since XLA compiles part of the model and lacks fused ops")
         return False
     rules = enabled_rules([fuse_bias, fuse_activation, fuse_clamp, fuse_hash_bucket], context)
-    return apply_rules(module, context, Rewriter(rules, context.budget, context.statistics))
+    if not apply_rules(module, context, Rewriter(rules, context.budget, context.statistics)):
+        return False
+    for graph in module.graphs:
+        drop_stale_colocations(graph)
+    return True
 
 
 def _may_run_on_cpu(*ops: Operation) -> bool:

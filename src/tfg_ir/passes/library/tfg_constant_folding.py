@@ -7,7 +7,7 @@ from tfg_ir.passes.branches import resolve_branches
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.declaration import graph_pass
 from tfg_ir.passes.pipeline import apply_rules, enabled_rules
-from tfg_ir.passes.pruning import prune
+from tfg_ir.passes.pruning import drop_stale_colocations, drop_stale_shape_hints, prune
 from tfg_ir.passes.rules import arithmetic, constants, fast_math, layout, no_ops
 from tfg_ir.passes.upstream_rules.driver import GreedyRewriter
 from tfg_ir.passes.upstream_rules.editing import PlainSurgery
@@ -73,12 +73,18 @@ def constant_folding(
 def _fold_soundly(module: Module, context: PassContext, category: Category) -> bool:
     rewriter = Rewriter(enabled_rules(_SOUND_RULES, context), context.budget, context.statistics)
     resolves = Category.PROPAGATION in category and "resolve-branch" not in context.skip
-    for number in range(_MAX_ROUNDS):
+    rounds = 0
+    while rounds < _MAX_ROUNDS:
         changed = resolves and resolve_branches(module, context)
         if changed:
             prune(module, context)
         if Category.FOLDING in category:
             changed |= apply_rules(module, context, rewriter)
         if not changed:
-            return number > 0
-    return True
+            break
+        rounds += 1
+    if rounds:
+        drop_stale_shape_hints(module)
+        for graph in module.graphs:
+            drop_stale_colocations(graph)
+    return rounds > 0
