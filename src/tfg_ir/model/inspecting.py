@@ -88,7 +88,10 @@ def draw(
             if graph is None:
                 raise NotFoundError(f"no function {function!r}{suggest(function, model.functions)}")
         elif module.functions and not (module.graph and len(module.graph)):
-            graph = module.functions[-1]
+            graph, *others = module.functions
+            if others and around is None:
+                names = ", ".join(repr(each.name) for each in module.functions[:10])
+                raise NotFoundError(f"there are only functions; choose with --function: {names}")
         else:
             graph = None
             if (signature is not None or signatures_of(metagraph)) and not (everything or around):
