@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -91,7 +94,7 @@ def test_a_refused_edit_changes_nothing(case):
 
 def test_a_failed_block_keeps_the_edits_that_were_done():
     graph = small().graph
-    with pytest.raises(EditError), graph.builder() as b:  # noqa: PT012
+    with pytest.raises(EditError), graph.builder() as b:
         graph["y"].replace_with(b.Abs(graph["x"]))
         graph["x"].remove()
     assert graph["y"].is_a("Abs")
@@ -210,3 +213,13 @@ def test_a_new_function_may_call_one_of_the_model():
     outer = function("outer", lambda b, x: b.Neg(b.call(triple, x)))
     model.graph.builder().call(outer, model.graph["x"], name="y")
     close(run(model, "y:0", x=random(2)), -3 * random(2))
+
+
+def test_the_examples_in_the_manual(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "editing.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    small().save("model.pb")
+    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(example, {})
+    close(run(tfg_ir.load("leaky.pb"), "y:0", x=X), [[0.2, -6]])
+    close(run(tfg_ir.load("doubling.pb"), "y:0", x=3), 192)

@@ -226,3 +226,69 @@ def test_devices_and_defaults_go_in_functions_too():
     nodes = [*proto.node, *(node for f in proto.library.function for node in f.node_def)]
     assert not any(node.device or "transpose_a" in node.attr for node in nodes)
     close(run(result, "y:0", x=[[3]]), [[9]])
+
+
+def test_inference_stops_drawing_seeds_for_dropout():
+    def build():
+        generator = tf.random.Generator.from_seed(1)
+
+        def layer(x):
+            with tf.name_scope("dropout"):
+                return tf.nn.experimental.stateless_dropout(x, 0.5, generator.make_seeds(1)[:, 0])
+
+        tf.identity(tf.function(layer)(placeholder("x", [9])), "y")
+
+    result = edit(built(build), inference=True)
+    assert "RngReadAndSkip" not in kinds(result)
+    close(run(result, "y:0", x=random(9)), random(9))
+
+
+def test_nhwc_cancels_the_transposes_that_the_graph_has():
+    def build():
+        x = tf.pad(tf.transpose(placeholder("x", None), [0, 3, 1, 2]), [[0, 0]] * 3 + [[1, 0]])
+        tf.transpose(tf.nn.max_pool2d(x, 2, 1, "SAME", "NCHW"), [0, 2, 3, 1], name="y")
+
+    result, x = edit(built(build), nhwc=True), random(1, 3, 4, 2)
+    assert "Transpose" not in kinds(result)
+    padded = np.pad(x, [[0, 0], [0, 0], [1, 0], [0, 0]])
+    close(run(result, "y:0", x=x), tf.nn.max_pool2d(padded, 2, 1, "SAME").numpy())
+
+
+def test_batch_leaves_fixed_inputs_beside_a_dynamic_one():
+    model = built(lambda: tf.add(placeholder("x", [None, 3]), placeholder("bias", [3]), "y"))
+    result = edit(model, batch=2)
+    assert [result.graph[name].attrs["shape"] for name in ("x", "bias")] == [(2, 3), (3,)]
+
+
+AFTER_POOLING = {
+    "squeeze one": lambda x: tf.squeeze(x, [2]),
+    "squeeze both": lambda x: tf.squeeze(x, [2, -1]),
+    "flatten": lambda x: tf.reshape(x, [2, -1]),
+    "reduce channels": lambda x: tf.reduce_sum(x, 1),
+    "reduce height": lambda x: tf.reduce_sum(x, 2),
+    "along the width": lambda x: x + random(5),
+    "higher rank": lambda x: x + random(2, 1, 1, 1, 1),
+    "computed operand": lambda x: x * tf.abs(random(3, 2, 2)),
+    "slice": lambda x: tf.slice(tf.tile(x, [1, 2, 3, 4]), [0, 1, 2, 1], [1, 3, -1, 2]),
+    "shape": lambda x: tf.raw_ops.Shape(input=x),
+    "transpose": lambda x: tf.transpose(x, [1, 0, 3, 2]),
+}
+
+
+@pytest.mark.parametrize("case", AFTER_POOLING)
+def test_nhwc_keeps_what_readers_see(case):
+    def build():
+        pooled = tf.nn.max_pool2d(placeholder("x", [2, 3, 4, 5]), [4, 5], 1, "VALID", "NCHW")
+        tf.identity(AFTER_POOLING[case](pooled), "y")
+
+    x = random(2, 3, 4, 5)
+    expected = AFTER_POOLING[case](tf.constant(x.max((2, 3), keepdims=True))).numpy()
+    close(run(edit(built(build), nhwc=True), "y:0", x=x), expected)
+
+
+def test_inference_leaves_a_scaled_mask_that_has_no_data():
+    def build():
+        keep = placeholder("p", [])
+        return tf.where(noise(placeholder("x", [9])) < keep, 1.0 / keep, 0.0)
+
+    assert "RandomUniform" in kinds(edit(built(build), inference=True))

@@ -39,6 +39,10 @@ class _Scalars:
             self._known[value] = self._compute(value, depth + 1)
         return self._known[value]
 
+    def is_one_number(self, value: Value) -> bool:
+        tensor = self._workspace.constant(value)
+        return tensor is not None and tensor.shape == ()
+
     def _compute(self, value: Value, depth: int) -> float:
         op, tensor = value.op, self._workspace.constant(value)
         if tensor is not None and tensor.dtype.category in ("float", "int") and tensor.is_splat:
@@ -64,7 +68,8 @@ def find_dropouts(graph: Graph) -> dict[Operation, Value]:
         for mask, keep in _masks(source.output, scalars):
             for user in mask.users:
                 found.update(_applications(user, mask, keep, scalars))
-    return found
+    # Applied to a scalar, it is a way to make a mask, whose shape the scalar lacks.
+    return {op: data for op, data in found.items() if not scalars.is_one_number(data)}
 
 
 def _other(op: Operation, value: Value) -> Value:

@@ -13,7 +13,7 @@ from tfg_ir.editing.workspace import Workspace, become
 from tfg_ir.formats.metagraph import MetaGraph
 from tfg_ir.formats.references import Reference
 from tfg_ir.ir.operations import Operation
-from tfg_ir.ir.traversal import topological_order, upstream
+from tfg_ir.ir.traversal import downstream, topological_order, upstream
 from tfg_ir.ir.values import Value
 from tfg_ir.rewrite.surgery import Surgery
 
@@ -51,9 +51,7 @@ def strip_for_inference(metagraph: MetaGraph, counts: Counter[str], notes: list[
             _strip_reports(graph, effects, counts)
             _strip_dropout(graph, counts)
     left = [
-        op.name
-        for op in module.walk()
-        if op.kind.name.startswith(_RANDOM) and "dropout" in op.name.lower()
+        op.name for op in module.walk() if op.kind.name.startswith(_RANDOM) and _is_in_dropout(op)
     ]
     if left:
         notes.append(f"{left[0]!r} is still random: it is not part of a plain dropout")
@@ -96,6 +94,25 @@ def _strip_dropout(graph: Graph, counts: Counter[str]) -> None:
     workspace.sweep(dropped)
     for handle in seeds:
         _stop_counting(workspace, handle)
+    if isinstance(graph, Function):
+        _stop_drawing(workspace)
+
+
+def _stop_drawing(workspace: Workspace) -> None:
+    """Keras 2 draws a seed from a generator, even for a dropout that is switched off."""
+    draws = [op for op in workspace.graph.find("RngReadAndSkip") if _is_in_dropout(op)]
+    if draws:
+        workspace.sweep(downstream(draws), only=_is_in_dropout)
+    for op in draws:
+        if not op.output.use_list:
+            counts = [value.op for value in op.inputs]
+            op.keep_outputs(())
+            become(op, "NoOp", ())
+            workspace.sweep(counts)
+
+
+def _is_in_dropout(op: Operation) -> bool:
+    return "dropout" in op.name.lower()
 
 
 def _seed_variables(dropouts: Mapping[Operation, Value]) -> list[Value]:

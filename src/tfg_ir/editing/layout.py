@@ -88,6 +88,8 @@ class _Converter:
         self._twins: dict[Value, Value] = {}
         self._ranks: dict[Value, int] = {}
         """Of the tensors that are now transposes of their twins."""
+        self._entering: dict[tuple[Value, int], Value] = {}
+        """The twins that are transposes, by tensor and rank."""
         self._spare: list[Operation | None] = []
 
     def run(self) -> int:
@@ -99,10 +101,20 @@ class _Converter:
                 rank = next((self._ranks[v] for v in op.inputs if v in self._ranks), None)
                 if rank is not None:
                     self._follow(op, beside(op), rank)
+                elif op.is_a("Transpose"):
+                    self._note_transpose(op)
         self._workspace.sweep(self._spare)
         if isinstance(self._graph, Function):
             self._graph.update_signature()
         return count
+
+    def _note_transpose(self, op: Operation) -> None:
+        """What the graph itself moves to channels first has a twin already."""
+        order = self._array(op.inputs[1])
+        if order is None or op.controls or self._workspace.outside.may_feed(op):
+            return
+        if order.size in (4, 5) and order.tolist() == _first(order.size):
+            self._twins[op.output], self._ranks[op.output] = op.inputs[0], order.size
 
     def _convert(self, op: Operation) -> bool:
         """Convert a node that has a `data_format`."""
@@ -137,7 +149,7 @@ class _Converter:
         """Move a node that reads a converted tensor, if it can work in either layout."""
         kind, inputs = op.kind.name, list(op.inputs)
         if kind in _ELEMENTWISE:
-            if all(v in self._ranks or self._broadcasts(v, rank, op) for v in inputs):
+            if all(self._broadcasts(value, rank, op) for value in inputs):
                 self._replace(op, builder, [self._operand(v, builder, rank) for v in inputs], rank)
         elif kind in _AXIS_INPUT:
             slot = _AXIS_INPUT[kind] % len(inputs)
@@ -172,7 +184,9 @@ class _Converter:
             self._replace(op, builder, [twin, *rest], rank, images=0)
         elif kind == "Squeeze" and _moves_nothing(image, rank):
             axes_given = [_first(rank)[axis] for axis in op.attrs["squeeze_dims"]]
-            self._replace(op, builder, [twin], rank, images=0, attrs={"squeeze_dims": axes_given})
+            left = [axis for axis in _first(rank) if axis not in axes_given]
+            if not axes_given or left == sorted(left):
+                self._replace(op, builder, [twin], rank, 0, {"squeeze_dims": axes_given})
         elif kind == "Shape":
             shape = builder.Shape(twin, out_type=op.output.dtype)
             self._hand_over(op, builder, self._gathered(shape, builder, _first(rank)), rank, 0)
@@ -190,15 +204,17 @@ class _Converter:
 
     def _broadcasts(self, value: Value, rank: int, op: Operation) -> bool:
         """Whether the result keeps the rank, with this as the other operand."""
+        if value in self._ranks:
+            return self._ranks[value] == rank
         if value.shape is None:
-            return value in self._twins or op.is_a("AddN")
+            return (value, rank) in self._entering or op.is_a("AddN")
         return len(value.shape) in (0, rank) or (
             len(value.shape) < rank and None not in value.shape
         )
 
     def _operand(self, value: Value, builder: Builder, rank: int) -> Value:
         shape = value.shape
-        if value in self._twins or shape is None:
+        if value in self._ranks or shape is None:
             return self._twin(value, builder, rank)
         if len(shape) <= rank and all(size == 1 for size in shape):
             return value
@@ -217,15 +233,9 @@ class _Converter:
     def _twin(self, value: Value, builder: Builder, rank: int) -> Value:
         if value in self._twins:
             return self._twins[value]
-        op = value.op
-        is_open = op is not None and not self._workspace.outside.may_feed(op)
-        if op is not None and is_open and op.is_a("Transpose") and not op.controls:
-            order = self._array(op.inputs[1])
-            if order is not None and order.tolist() == _first(rank):
-                return op.inputs[0]
-        twin = self._transposed(value, builder, _last(rank))
+        twin = self._entering.get((value, rank)) or self._transposed(value, builder, _last(rank))
         if not is_ref(value):
-            self._twins[value] = twin
+            self._entering[value, rank] = twin
         return twin
 
     def _transposed(self, value: Value, builder: Builder, order: list[int]) -> Value:

@@ -46,9 +46,13 @@ def batch_shapes(
         del shapes[op]
     if not shapes and not given:
         raise EditError("no input has a known rank above 0; give one a shape with --shape")
+    if any(shape[0] is None for shape in shapes.values()):
+        for op in [op for op, shape in shapes.items() if shape[0] is not None]:
+            notes.append(f"{op.name!r} keeps its shape, since another input has the dynamic batch")
+            del shapes[op]
     firsts = {shape[0]: op.name for op, shape in shapes.items()}
     if len(firsts) > 1:
-        listed = " and ".join(f"{name!r} has {size or '?'}" for size, name in firsts.items())
+        listed = " and ".join(f"{name!r} has {size}" for size, name in firsts.items())
         raise EditError(f"the inputs disagree on the batch size: {listed}; use --shape for those")
     return {op: (batch, *shape[1:]) for op, shape in shapes.items()}
 
