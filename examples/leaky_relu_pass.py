@@ -3,9 +3,7 @@
 tfg optimize model.pb -o leaky.pb --plugin leaky_relu_pass.py --passes 'leaky-relu{alpha=0.1}'
 """
 
-from tfg_ir import Graph
-from tfg_ir.passes.context import PassContext
-from tfg_ir.passes.declaration import graph_pass
+from tfg_ir import Graph, PassContext, graph_pass
 
 
 @graph_pass("leaky-relu")
@@ -15,11 +13,7 @@ def leaky_relu(
     """Turn each Relu into a LeakyRelu, except for the nodes named in `skip`."""
     relus = [relu for relu in graph.find("Relu") if relu.name not in skip]
     for relu in relus:
-        b = graph.before(relu)
-        leaky = b.LeakyRelu(relu.inputs[0], alpha=alpha, device=relu.device, after=relu.controls)
-        relu.output.replace_uses(leaky)
-        relu.token.replace_uses(leaky.op.token)
-        relu.erase()
-        leaky.op.set_name(relu.name)
+        with graph.before(relu) as b:
+            relu.replace_with(b.LeakyRelu(relu.inputs[0], alpha=alpha))
     context.statistics["activations replaced"] += len(relus)
     return bool(relus)

@@ -7,41 +7,57 @@ TYPE_CHECKING = False
 
 if TYPE_CHECKING:
     from tfg_ir.dialect.builder import Builder as Builder
+    from tfg_ir.dialect.diagnostics import Diagnostic as Diagnostic
     from tfg_ir.dialect.graphs import Function as Function
     from tfg_ir.dialect.graphs import Graph as Graph
     from tfg_ir.dialect.graphs import Module as Module
+    from tfg_ir.errors import EditError as EditError
     from tfg_ir.errors import Error as Error
+    from tfg_ir.errors import FormatError as FormatError
+    from tfg_ir.errors import LimitError as LimitError
+    from tfg_ir.errors import NotFoundError as NotFoundError
     from tfg_ir.formats.signatures import Signature as Signature
     from tfg_ir.formats.signatures import TensorInfo as TensorInfo
     from tfg_ir.ir.operations import Operation as Operation
     from tfg_ir.ir.values import Value as Value
+    from tfg_ir.model.inspecting import read_checkpoint as read_checkpoint
+    from tfg_ir.model.inspecting import save_weights as save_weights
     from tfg_ir.model.model import Model as Model
     from tfg_ir.model.model import load as load
     from tfg_ir.passes.context import PassContext as PassContext
     from tfg_ir.passes.declaration import graph_pass as graph_pass
     from tfg_ir.passes.declaration import module_pass as module_pass
     from tfg_ir.rewrite.patterns import P as P
+    from tfg_ir.rewrite.rule import Rule as Rule
     from tfg_ir.rewrite.rule import rule as rule
 
 from tfg_ir.version import VERSION as __version__  # noqa: E402, F401
 
 _HOMES = {
     "Builder": "dialect.builder",
+    "Diagnostic": "dialect.diagnostics",
+    "EditError": "errors",
     "Error": "errors",
+    "FormatError": "errors",
     "Function": "dialect.graphs",
     "Graph": "dialect.graphs",
+    "LimitError": "errors",
     "Model": "model.model",
     "Module": "dialect.graphs",
+    "NotFoundError": "errors",
     "Operation": "ir.operations",
+    "P": "rewrite.patterns",
+    "PassContext": "passes.context",
+    "Rule": "rewrite.rule",
     "Signature": "formats.signatures",
     "TensorInfo": "formats.signatures",
     "Value": "ir.values",
-    "load": "model.model",
-    "P": "rewrite.patterns",
-    "PassContext": "passes.context",
     "graph_pass": "passes.declaration",
+    "load": "model.model",
     "module_pass": "passes.declaration",
+    "read_checkpoint": "model.inspecting",
     "rule": "rewrite.rule",
+    "save_weights": "model.inspecting",
 }
 
 if not TYPE_CHECKING:

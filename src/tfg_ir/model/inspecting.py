@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -200,3 +201,16 @@ def run_difference(
         "mismatch": report.mismatch and report.mismatch._asdict(),
         "notes": report.notes,
     }
+
+
+def read_checkpoint(path: PathLike) -> dict[str, Weight]:
+    """The tensors of a checkpoint, named by its prefix, by any of its files or by its folder."""
+    return weights(open_checkpoint(path))
+
+
+def save_weights(weights: Mapping[str, Weight], path: PathLike) -> list[str]:
+    """Write an `.npz` or a `.safetensors` file. Returns notes on what that could not hold."""
+    from tfg_ir.reports import archives
+
+    named = (replace(weight, name=name) for name, weight in weights.items())
+    return archives.save_weights(named, path).notes

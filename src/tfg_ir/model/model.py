@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from tfg_ir.dialect.graphs import Function, Graph, Module
 from tfg_ir.errors import EditError, FormatError
@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from tfg_ir.dialect.diagnostics import Diagnostic
     from tfg_ir.ir.operations import Operation
     from tfg_ir.ir.tensors import Array
+    from tfg_ir.model.edit_results import EditedModel
     from tfg_ir.model.freeze import FrozenModel
     from tfg_ir.model.optimizing import OptimizeReport
     from tfg_ir.model.wrapping import Tensors
+    from tfg_ir.reports.weights import Weight
     from tfg_ir.rewrite.rule import Rule
 
 Names: TypeAlias = str | Iterable[str]
@@ -209,6 +211,129 @@ class Model:
         from tfg_ir.model.running import run
 
         return run(self, feeds, outputs, signature=signature, tags=tags, checkpoint=checkpoint)
+
+    def extract(
+        self, *, inputs: Names = (), outputs: Names, saved_model: bool = False
+    ) -> EditedModel:
+        """A new model of what `outputs` need, given `inputs`, which become Placeholders."""
+        from tfg_ir.model.edit_extract import extract
+
+        return extract(self, inputs=inputs, outputs=outputs, saved_model=saved_model)
+
+    def edit(
+        self,
+        *,
+        rename: Mapping[str, str] | None = None,
+        shape: Mapping[str, Iterable[int | None] | None] | None = None,
+        batch: int | Literal["dynamic"] | None = None,
+        set: Mapping[str, object] | None = None,
+        inference: bool = False,
+        clear_devices: bool = False,
+        strip_default_attrs: bool = False,
+        nhwc: bool = False,
+        weights: Literal["float16", "int8"] | None = None,
+    ) -> EditedModel:
+        """A new model with the changes that `tfg edit` makes."""
+        from tfg_ir.model.edit import edit
+
+        return edit(
+            self,
+            rename=rename,
+            shape=shape,
+            batch=batch,
+            set=set,
+            inference=inference,
+            clear_devices=clear_devices,
+            strip_default_attrs=strip_default_attrs,
+            nhwc=nhwc,
+            weights=weights,
+        )
+
+    def join(
+        self,
+        other: Model,
+        *,
+        connect: Mapping[str, str] | Iterable[tuple[str, str]] = (),
+        saved_model: bool = False,
+    ) -> EditedModel:
+        """A new model of both graphs. `connect` pairs tensors of this with inputs of `other`."""
+        from tfg_ir.model.edit_join import join
+
+        return join(self, other, connect=connect, saved_model=saved_model)
+
+    def cost(
+        self,
+        *,
+        signature: str | None = None,
+        outputs: Names | None = None,
+        shapes: Mapping[str, Sequence[int | None]] | None = None,
+        batch: int = 1,
+        depth: int | None = None,
+    ) -> dict[str, Any]:
+        """The parameters, FLOPs and bytes of one call, in all and by op and scope."""
+        from tfg_ir.model.inspecting import cost
+
+        return cost(
+            self, signature=signature, outputs=outputs, shapes=shapes, batch=batch, depth=depth
+        )
+
+    def diff(self, other: Model) -> list[dict[str, Any]]:
+        """The nodes, weights, signatures and files that differ; none if the two mean the same."""
+        from tfg_ir.model.inspecting import diff
+
+        return diff(self, other)
+
+    def diff_results(
+        self,
+        other: Model,
+        *,
+        feeds: Mapping[str, Any] | None = None,
+        outputs: Names | None = None,
+        signature: str | None = None,
+    ) -> dict[str, Any]:
+        """Run both on the same inputs. `mismatch` names the first tensor that differs, if any."""
+        from tfg_ir.model.inspecting import run_difference
+
+        return run_difference(self, other, feeds=feeds, outputs=outputs, signature=signature)
+
+    def draw(
+        self,
+        path: PathLike | None = None,
+        *,
+        signature: str | None = None,
+        outputs: Names | None = None,
+        function: str | None = None,
+        everything: bool = False,
+        around: str | None = None,
+        radius: int = 3,
+        max_boxes: int = 60,
+    ) -> str:
+        """The picture in DOT. With `path`, also write it as `.svg`, `.png`, `.pdf` or `.dot`."""
+        from tfg_ir.model.inspecting import draw
+
+        return draw(
+            self,
+            path,
+            signature=signature,
+            outputs=outputs,
+            function=function,
+            everything=everything,
+            around=around,
+            radius=radius,
+            max_boxes=max_boxes,
+        )
+
+    def scan(self) -> list[dict[str, Any]]:
+        """Each node that touches files, the network or Python, and each custom op."""
+        from tfg_ir.model.inspecting import scan
+
+        return scan(self)
+
+    def weights(self, *, checkpoint: PathLike | None = None) -> dict[str, Weight]:
+        """Variables, then constants, by name. Each is read when its `numpy()` is called."""
+        from tfg_ir.model.inspecting import weights
+
+        return weights(self, checkpoint=checkpoint)
 
     def save(self, path: PathLike, format: str | None = None) -> list[str]:
         """Write it, whole or not at all. Returns notes on what the format could not hold.
