@@ -28,6 +28,20 @@ SIMPLIFIED = {
     "activations": (lambda x: tf.minimum(tf.nn.relu(tf.nn.relu(x)), 6.0), {"Relu6": 1}),
     "leaky maximum": (lambda x: tf.maximum(0.2 * x, x), {"LeakyRelu": 1}),
     "leaky select": (lambda x: tf.where(x > 0, x, 0.2 * x), {"LeakyRelu": 1}),
+    "leaky where": (lambda x: tf.where(x < 0, 0.2 * x, x), {"LeakyRelu": 1}),
+    "leaky parts": (
+        lambda x: tf.exp(tf.maximum(x, 0.0) + 0.2 * tf.minimum(0.0, x)),
+        {"LeakyRelu": 1, "Exp": 1},
+    ),
+    "flat softmax": (
+        lambda x: tf.reshape(tf.nn.softmax(tf.reshape(x, [1, 2, 3])), [2, 3]),
+        {"Softmax": 1},
+    ),
+    "other softmax": (
+        lambda x: tf.reshape(tf.nn.softmax(tf.reshape(x, [3, 2])), [2, 3]),
+        {"Softmax": 1, "Reshape": 2},
+    ),
+    "flat maximum": (lambda x: tf.reduce_max(tf.reshape(x, [-1]), 0), {"Max": 1}),
     "steep maximum": (lambda x: tf.maximum(2 * x, x), {"Mul": 1, "Maximum": 1}),
     "slices": (
         lambda x: tf.tile(tf.pad(tf.slice(x[:, 0:], [0, 0], [-1, 3]), [[0, 0]] * 2), [1, 1]),

@@ -37,7 +37,7 @@ def optimized(build, *values, shapes=None, functional=False, tolerance=0, feed=N
     for want, got in zip(before[0] + before[1], after[0] + after[1], strict=True):
         assert (got.dtype, got.shape) == (want.dtype, want.shape)
         if tolerance:
-            np.testing.assert_allclose(got, want, atol=tolerance * np.abs(want).max())
+            np.testing.assert_allclose(got, want, atol=tolerance * np.abs(want).max(initial=0))
         else:
             np.testing.assert_array_equal(got, want)
     return model

@@ -72,6 +72,8 @@ def is_pure_kind(kind: OpKind) -> bool:
         return False
     if kind.name in _IMPURE_THOUGH_STATELESS or kind.name.startswith(_IMPURE_PREFIXES):
         return False
+    if "Dataset" in kind.name:  # Each may shuffle in its own order, or keep its own cache.
+        return False
     ends = (*definition.inputs, *definition.outputs)
     return not any(arg.is_ref or arg.dtype is RESOURCE for arg in ends)
 

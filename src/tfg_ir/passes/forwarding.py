@@ -168,14 +168,17 @@ def _crosses_devices(op: Operation) -> bool:
 def _give_name_to_producer(op: Operation, surgery: Surgery) -> bool:
     """An Identity that only names an output is not needed if the producer can bear that name."""
     source = op.inputs[0].op
-    if source is None or op.controls or len(source.outputs) != 1 or source.block is not op.block:
+    if source is None or op.controls or op.inputs[0].index or source.block is not op.block:
         return False
-    if not is_simple_kind(source.kind) or source.kind.name in DATAFLOW_OPS | PLACEHOLDER_OPS:
+    is_plain = (
+        is_simple_kind(source.kind) and source.kind.name not in DATAFLOW_OPS | PLACEHOLDER_OPS
+    )
+    if not (source.is_a("Merge") or (is_plain and len(source.outputs) == 1)):
         return False
     if surgery.is_protected(source) or op.device not in ("", source.device):
         return False
-    for old, new in zip(op.results, source.results):
-        old.replace_uses(new)
+    op.output.replace_uses(source.output)
+    op.token.replace_uses(source.token)
     op.erase()
     source.set_name(op.name)
     return True

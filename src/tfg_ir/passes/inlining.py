@@ -19,6 +19,7 @@ from tfg_ir.ir.values import Value
 from tfg_ir.limits import MAX_INLINED_NODES
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.instantiation import instantiate
+from tfg_ir.rewrite.budget import written_bytes
 from tfg_ir.rewrite.surgery import Surgery, forward
 
 # Set on a function or a call, each asks for the function to stay in one piece.
@@ -52,6 +53,7 @@ class _Inliner:
             self.references.update(mentioned)
         finite = _callees_first(callees)
         self.inlinable = {f for f in finite if isinstance(f, Function) and self._is_inlinable(f)}
+        self.seeded = {f for f in self.inlinable if any(map(_is_seeded, f.walk()))}
         changed = False
         # Callers first, so that each node is copied once, straight to where it ends up.
         for graph in [*(g for g in callees if g not in finite), *reversed(finite)]:
@@ -76,7 +78,9 @@ class _Inliner:
         while pending:
             call = pending.popleft()
             callee = called_function(call, self.module) if call.block is not None else None
-            if callee not in self.inlinable or call in surgery.fed or _asks_to_stay_whole(call):
+            if callee not in self.inlinable or _asks_to_stay_whole(call):
+                continue
+            if call in surgery.fed or call in surgery.timed or self._shares_a_seed(callee):
                 continue
             body = instantiate(callee, call) if callee.is_generic else callee
             if body is None or not _fits(call, body) or not self._pay_for(callee):
@@ -91,6 +95,10 @@ class _Inliner:
         if changed:
             surgery.finish()
         return changed
+
+    def _shares_a_seed(self, callee: Function) -> bool:
+        """Calls draw in turn from one sequence of random numbers. Copies would each repeat it."""
+        return self.references[callee] > 1 and callee in self.seeded
 
     def _pay_for(self, callee: Function) -> bool:
         if self.references[callee] == 1:
@@ -147,6 +155,11 @@ def _is_tied_to_its_function(op: Operation) -> bool:
     return op.attribute("shared_name") is StringAttr("")
 
 
+def _is_seeded(op: Operation) -> bool:
+    entries = op.attributes.entries
+    return any(entries[name].plain() for name in ("seed", "seed2") if name in entries)
+
+
 def _fits(call: Operation, callee: Function) -> bool:
     ends = (call.inputs, callee.arguments), (call.outputs, callee.returned)
     return all(
@@ -159,7 +172,7 @@ def _fits(call: Operation, callee: Function) -> bool:
 def _approximate_bytes(op: Operation) -> int:
     def size(attribute: Attribute) -> int:
         if isinstance(attribute, Tensor):
-            return attribute.stored_bytes
+            return written_bytes(attribute)
         if isinstance(attribute, StringAttr):
             return len(attribute.data)
         return 8 + sum(map(size, attribute.children()))
@@ -187,11 +200,15 @@ def _expand(
 
     copies = clone_all(callee.body.ops()[:-1], mapping)
     effects = [mapping[token] for token in callee.terminator.controls]
+    # Whoever has one result may write what the call reads for another.
+    can_wait = (
+        surgery.dependencies.is_inert if len(call.outputs) > 1 else surgery.effects.is_removable
+    )
     for op in copies:
         _settle(op, call, builder)
         if tokens and (not op.inputs if everything_waits else not surgery.effects.is_pure(op)):
             op.add_control(start)
-        if op.control is not None and not surgery.effects.is_removable(op):
+        if op.control is not None and not can_wait(op):
             effects.append(op.control)
 
     finished = builder.op("NoOp", after=dict.fromkeys([*effects, start]))

@@ -14,8 +14,9 @@ from tfg_ir.passes.branches import resolve_branches
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.duplicates import merge_duplicates
 from tfg_ir.passes.forwarding import remove_identities, simplify_controls
+from tfg_ir.passes.gates import fold_gate_biases
 from tfg_ir.passes.inlining import inline_calls
-from tfg_ir.passes.pruning import prune
+from tfg_ir.passes.pruning import drop_stale_shape_hints, prune
 from tfg_ir.passes.rules import default_rules
 from tfg_ir.passes.rules.constants import use_default
 from tfg_ir.passes.rules.no_ops import remove_gradient_marks
@@ -38,6 +39,7 @@ MODULE_STEPS: dict[str, Callable[[Module, PassContext], bool]] = {
 GRAPH_STEPS: dict[str, Callable[[Surgery, PassContext], bool]] = {
     "remove-identity": remove_identities,
     "control-edges": simplify_controls,
+    "fold-gate-bias": fold_gate_biases,
     "merge-duplicates": merge_duplicates,
 }
 _MAX_ROUNDS = 50
@@ -63,6 +65,8 @@ def optimize(module: Module, context: PassContext, extra_rules: Iterable[Rule] =
                 break
             prune(module, context)
             changed = True
+        if changed:
+            drop_stale_shape_hints(module)
     return changed
 
 

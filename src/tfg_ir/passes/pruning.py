@@ -5,10 +5,11 @@ from __future__ import annotations
 from tfg_ir.analysis.effects import Effects
 from tfg_ir.dialect.graphs import Function, Graph, Module
 from tfg_ir.dialect.symbols import reachable_functions, symbols_in
-from tfg_ir.ir.attributes import ArrayAttr, StringAttr
+from tfg_ir.ir.attributes import ArrayAttr, ShapeAttr, StringAttr
 from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.operations import Operation, erase_all
 from tfg_ir.ir.traversal import upstream
+from tfg_ir.ir.types import Shape
 from tfg_ir.passes.context import PassContext
 
 _COLOCATION_PREFIX = "loc:@"
@@ -107,3 +108,22 @@ def _is_stale(entry: object, block: Block) -> bool:
         return False
     name = entry.value.removeprefix(_COLOCATION_PREFIX)
     return name not in block.names and name not in block.reserved
+
+
+def drop_stale_shape_hints(module: Module) -> None:
+    """TensorFlow refuses `_output_shapes` that contradict what it infers, and it infers more from
+    a simpler graph. The values must have their inferred shapes."""
+    for op in module.walk():
+        hints = op.attributes.entries.get("_output_shapes")
+        if isinstance(hints, ArrayAttr) and any(
+            isinstance(hint, ShapeAttr) and _contradict(hint.value, value.shape)
+            for hint, value in zip(hints.items, op.outputs)
+        ):
+            op.set_attribute("_output_shapes", None)
+
+
+def _contradict(first: Shape, second: Shape) -> bool:
+    if first is None or second is None:
+        return False
+    pairs = zip(first, second)
+    return len(first) != len(second) or any(a != b and None not in (a, b) for a, b in pairs)

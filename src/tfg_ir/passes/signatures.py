@@ -27,6 +27,7 @@ _STALE_HINTS = ("_read_only_resource_inputs", "_num_original_outputs", FULL_TYPE
 # These tie a function's signature to something else.
 _FIXED_SIGNATURE = (
     "generic",
+    "gradient",
     "tf.api_implements",
     "tf._implements",
     "resource_arg_unique_ids_keys",

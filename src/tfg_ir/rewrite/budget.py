@@ -4,8 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tfg_ir.ir.tensors import Tensor
+
 _BASE_BYTES = 2**19
 _SHARE_OF_INPUT = 0.4
+_STRING_HEADER_BYTES = 2
+
+
+def written_bytes(tensor: Tensor) -> int:
+    """About what it takes in a file, where even an empty string takes some."""
+    headers = len(tensor.data) * _STRING_HEADER_BYTES if isinstance(tensor.data, tuple) else 0
+    return tensor.stored_bytes + headers
 
 
 @dataclass

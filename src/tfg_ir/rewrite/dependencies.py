@@ -14,7 +14,6 @@ from functools import cache
 
 from tfg_ir.analysis.effects import (
     DATAFLOW_OPS,
-    PLACEHOLDER_OPS,
     SWITCH_OPS,
     Effects,
     takes_functions,
@@ -48,15 +47,23 @@ def accepts_controls(op: Operation) -> bool:
 
 
 class Dependencies:
-    def __init__(self, effects: Effects, fed: Collection[Operation], has_writers: bool) -> None:
-        """Where nothing writes to state, it does not matter when state is read."""
+    def __init__(
+        self,
+        effects: Effects,
+        fed: Collection[Operation],
+        has_writers: bool,
+        timed: Collection[Operation] = (),
+    ) -> None:
+        """Where nothing writes to state, it does not matter when state is read. The `timed`
+        nodes read it through tensors that look plain."""
+        self._timed = timed
         self._is_harmless = effects.is_unobservable if has_writers else effects.is_removable
         self._fed = fed
         self._free: dict[Operation, bool] = {}
 
     def is_inert(self, op: Operation) -> bool:
         """Whether waiting for it amounts to waiting for its operands."""
-        return op.kind.name not in DATAFLOW_OPS and self._is_harmless(op)
+        return op.kind.name not in DATAFLOW_OPS and op not in self._timed and self._is_harmless(op)
 
     def is_free(self, value: Value) -> bool:
         """Whether all upstream of it is inert, so that waiting for it means nothing."""
@@ -92,7 +99,7 @@ class Dependencies:
             return value
         if takes_functions(op.kind) and value.dtype is not None:
             return value
-        return value if op in self._fed and op.kind.name not in PLACEHOLDER_OPS else op.control
+        return value if op in self._fed and op.inputs else op.control
 
     def anchors(self, values: Iterable[Value], kept: Collection[Value] = ()) -> list[Value]:
         """The waits that stand for edges from `values`, less those that lead through `kept`."""

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 
+from tfg_ir.analysis.aliases import Aliases
 from tfg_ir.analysis.effects import Effects, is_ref
 from tfg_ir.analysis.frames import nodes_in_frames
 from tfg_ir.dialect.boundary import Boundary
@@ -18,7 +19,6 @@ from tfg_ir.ir.types import TensorType
 from tfg_ir.ir.values import Value
 from tfg_ir.rewrite.dependencies import Dependencies, accepts_controls, is_strict
 
-_IN_PLACE_OPS = frozenset({"InplaceAdd", "InplaceSub", "InplaceUpdate", "_ParallelConcatUpdate"})
 _PIVOT_SEARCH = 8
 
 
@@ -35,7 +35,10 @@ class Surgery:
         names = graph.body.names
         self.fed = {names[name] for name in outside.inputs if name in names}
         """Nodes whose outputs may not be what they compute: fed, or overwritten in place."""
-        self.fed.update(_overwritten(graph))
+        aliases = Aliases(graph.body)
+        self.fed |= aliases.overwritten
+        self.timed = aliases.timed
+        """Nodes whose inputs are written to later, so that it matters when they run."""
         self._outputs = outside.outputs
         self.on_touch: Callable[[Operation], None] = lambda op: None
         """Told of each node that is new, or whose operands or users have changed."""
@@ -46,7 +49,7 @@ class Surgery:
         has_writers = isinstance(self.graph, Function) or not all(
             map(self.effects.is_removable, self.graph.body.ops())
         )
-        return Dependencies(self.effects, self.fed, has_writers)
+        return Dependencies(self.effects, self.fed, has_writers, self.timed)
 
     @cached_property
     def _in_frames(self) -> set[Operation]:
@@ -60,7 +63,7 @@ class Surgery:
 
     def is_rewritable(self, op: Operation) -> bool:
         """Whether its outputs follow from the tensors that its inputs name, whenever it runs."""
-        return op not in self.fed and not any(map(is_ref, op.inputs))
+        return op not in self.fed and op not in self.timed and not any(map(is_ref, op.inputs))
 
     def constant(self, value: Value) -> Tensor | None:
         """What `value` is sure to hold."""
@@ -73,9 +76,9 @@ class Surgery:
     def is_used_once(self, value: Value) -> bool:
         """Whether its producer goes when its one reader does."""
         op = value.op
-        if op is None or self.is_protected(op):
+        if op is None or value.use_count != 1 or self.is_protected(op):
             return False
-        return sum(output.use_count for output in op.outputs) == 1
+        return not any(output.use_list for output in op.outputs if output is not value)
 
     def builder(self, op: Operation) -> Builder:
         """Builds what will replace `op`: beside it, under its name and on its device."""
@@ -120,6 +123,8 @@ class Surgery:
         created = set(builder.created)
         if not all(map(self.dependencies.is_free, operands)):
             values = [v and self._anchored(v, operands, builder, created) for v in values]
+            if done in created and not any(values):
+                self.keep_waiting(done, operands)
             if self.is_in_frame(op):
                 self._keep_in_frame(builder, operands)
         heir = self._heir(op, values, builder, created, done)
@@ -174,7 +179,7 @@ class Surgery:
     ) -> Value:
         """`value`, made to wait for all that the old operands stood for."""
         kept = _leaves(value, created)
-        lost = self.dependencies.anchors(operands, kept)
+        lost = self.dependencies.anchors(self._survivors(operands, kept), kept)
         missing = self.dependencies.unimplied(lost, kept)
         if not missing:
             return value
@@ -187,6 +192,17 @@ class Surgery:
         for token in tokens:
             holder.add_control(token)
         return value
+
+    def _survivors(self, operands: list[Value], kept: Collection[Value]) -> Iterator[Value]:
+        """These operands, or the ones behind those that will go with their only reader."""
+        pending = list(operands)
+        for value in pending:
+            op = value.op
+            is_doomed = op is not None and value not in kept and self.is_used_once(value)
+            if op is not None and is_doomed and self.dependencies.is_transparent(op):
+                pending += dependencies(op)
+            else:
+                yield value
 
     def _keep_in_frame(self, builder: Builder, operands: list[Value]) -> None:
         """A node with no operands would run outside the loop."""
@@ -269,16 +285,4 @@ def _leaves(value: Value, created: set[Operation]) -> dict[Value, None]:
         elif op not in seen:
             seen.add(op)
             pending += op.operands if is_strict(op.kind) else ()
-    return found
-
-
-def _overwritten(graph: Graph) -> list[Operation]:
-    """The nodes whose buffers an in-place op writes to, through any that only pass one on."""
-    found = []
-    for op in graph.body.ops():
-        source = op.inputs[0].op if op.kind.name in _IN_PLACE_OPS and op.inputs else None
-        while source is not None and source not in found:
-            found.append(source)
-            passes_on = source.is_a("Identity", "Reshape", "Switch", "Enter") and source.inputs
-            source = source.inputs[0].op if passes_on else None
     return found

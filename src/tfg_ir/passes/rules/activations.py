@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.values import Value
-from tfg_ir.passes.rules.shared import broadcasts_into
+from tfg_ir.passes.rules.shared import ADD, broadcasts_into
+from tfg_ir.passes.rules.zeros import hides_sign_of_zero, is_never_negative_zero
 from tfg_ir.rewrite.patterns import P
 from tfg_ir.rewrite.rule import RuleBuilder, rule
 
 _IDEMPOTENT = ("Relu", "Relu6", "Abs", "Floor", "Ceil", "Round", "Rint", "Sign")
 _SCALED = P.Mul("x", P.const("alpha"))
-SPLIT_LEAKY_RELU = P.Sub(P.Relu("x"), P.Mul(P.Relu(P.Neg("x")), P.const("alpha")))
+_ZERO = P.full(0, "zero")
+_SELECT = P.op("Select", "SelectV2")
+_POSITIVE_PART = P.either(P.Relu("x"), P.Maximum("x", _ZERO), P.Maximum(_ZERO, "x"))
+_NEGATIVE_PART = P.either(P.Minimum("x", _ZERO), P.Minimum(_ZERO, "x"))
+SPLIT_LEAKY_RELUS = (
+    P.Sub(P.Relu("x"), P.Mul(P.Relu(P.Neg("x")), P.const("alpha"))),
+    ADD(_POSITIVE_PART, P.Mul(_NEGATIVE_PART, P.const("alpha"))),
+)
 
 
 @rule(
@@ -42,30 +48,31 @@ def recognise_leaky_relu(b: RuleBuilder, x: Value, alpha: Array) -> Value | None
 
 
 @rule(
-    P.op("Select", "SelectV2")(P.Greater("x", P.full(0, "zero")), "x", _SCALED),
-    P.op("Select", "SelectV2")(P.LessEqual("x", P.full(0, "zero")), _SCALED, "x"),
+    _SELECT(P.op("Greater", "GreaterEqual")("x", _ZERO), "x", _SCALED),
+    _SELECT(P.op("Less", "LessEqual")("x", _ZERO), _SCALED, "x"),
 )
 def recognise_selected_leaky_relu(
     b: RuleBuilder, x: Value, alpha: Array, zero: Array
 ) -> Value | None:
     """`x if x > 0 else alpha * x`."""
-    return leaky_relu(b, x, alpha) if broadcasts_into(zero.shape, x.shape) else None
+    return leaky_relu(b, x, alpha, zero)
 
 
-@rule(SPLIT_LEAKY_RELU)
-def recognise_split_leaky_relu(b: RuleBuilder, x: Value, alpha: Array) -> Value | None:
-    """`relu(x) - alpha * relu(-x)` after a bias. It differs from LeakyRelu only at -0.0."""
-    add = b.producer(x, "BiasAdd", "Add", "AddV2")
-    for bias in map(b.value_of, add.inputs if add else ()):
-        # A sum is -0.0 only if both terms are.
-        if bias is not None and _is_float32(x) and not (np.signbit(bias) & (bias == 0)).any():
-            return leaky_relu(b, x, alpha)
-    return None
+@rule(*SPLIT_LEAKY_RELUS)
+def recognise_split_leaky_relu(
+    b: RuleBuilder, op: Operation, x: Value, alpha: Array, zero: Array | None = None
+) -> Value | None:
+    """`relu(x) - alpha * relu(-x)` and `max(x, 0) + alpha * min(x, 0)`, where it cannot show that
+    they differ from LeakyRelu at -0.0."""
+    is_exact = is_never_negative_zero(b, x) or hides_sign_of_zero(b, op)
+    return leaky_relu(b, x, alpha, zero) if is_exact else None
 
 
-def leaky_relu(b: RuleBuilder, x: Value, alpha: Array) -> Value | None:
+def leaky_relu(b: RuleBuilder, x: Value, alpha: Array, zero: Array | None = None) -> Value | None:
     """The op's slope is a float32 attribute. At 0, spellings differ for infinity."""
     if not _is_float32(x) or not alpha.size or not broadcasts_into(alpha.shape, x.shape):
+        return None
+    if zero is not None and not broadcasts_into(zero.shape, x.shape):
         return None
     slope = float(alpha.flat[0])
     if not 0 < slope <= 1 or (alpha != slope).any():

@@ -6,6 +6,7 @@ from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.values import Value
 from tfg_ir.passes.rules.shared import ADD, DIVIDE, broadcasts_into, is_float, is_integer
+from tfg_ir.passes.rules.zeros import hides_sign_of_zero
 from tfg_ir.rewrite.patterns import P
 from tfg_ir.rewrite.rule import RuleBuilder, rule
 
@@ -23,6 +24,26 @@ def remove_neutral_operand(b: RuleBuilder, x: Value, neutral: Array) -> Value | 
     """`x * 1`, `x / 1`, `x - 0` and, for integers, `x + 0`, where the constant widens nothing."""
     is_real = is_float(x) or is_integer(x)
     return x if is_real and broadcasts_into(neutral.shape, x.shape) else None
+
+
+@rule(ADD("x", P.full(0, "zero")), P.BiasAdd("x", P.full(0)))
+def remove_unseen_zero(
+    b: RuleBuilder, op: Operation, x: Value, zero: Array | None = None
+) -> Value | None:
+    """`x + 0.0` and a bias of zeros, where what follows cannot tell -0.0 from 0.0."""
+    fits = broadcasts_into(zero.shape, x.shape) if zero is not None else _is_batch(x)
+    return x if fits and is_float(x) and hides_sign_of_zero(b, op) else None
+
+
+def _is_batch(x: Value) -> bool:
+    return x.shape is not None and len(x.shape) > 1
+
+
+@rule(P.BiasAddV1("x", "bias"))
+def modernize_bias(b: RuleBuilder, x: Value, bias: Value) -> Value:
+    """BiasAddV1 is BiasAdd."""
+    result: Value = b.BiasAdd(x, bias)
+    return result
 
 
 @rule(P.LogicalAnd("x", P.full(True, "neutral")), P.LogicalOr("x", P.full(False, "neutral")))

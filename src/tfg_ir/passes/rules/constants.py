@@ -11,6 +11,7 @@ from tfg_ir.ir.types import STRING, element_count
 from tfg_ir.ir.values import Value
 from tfg_ir.ops.kernels import evaluate, has_kernel
 from tfg_ir.passes.rules.shared import broadcasts_into, have_same_shape
+from tfg_ir.rewrite.budget import written_bytes
 from tfg_ir.rewrite.patterns import P
 from tfg_ir.rewrite.rule import RuleBuilder, rule
 
@@ -47,7 +48,7 @@ def fold_constants(b: RuleBuilder, op: Operation) -> list[Value | None] | None:
         return None
     most_elements = sum(tensor.size for tensor in tensors) + _SPARE_ELEMENTS
     spare_bytes = _SPARE_DEQUANTIZED_BYTES if op.is_a("Dequantize") else _SPARE_BYTES
-    most_bytes = sum(tensor.stored_bytes for tensor in tensors) + spare_bytes
+    most_bytes = sum(map(written_bytes, tensors)) + spare_bytes
     if sum(element_count(value.shape) or 0 for value in wanted) > most_elements:
         return None
     if op.is_a("Identity"):
@@ -60,7 +61,7 @@ def fold_constants(b: RuleBuilder, op: Operation) -> list[Value | None] | None:
     if len(arrays) != len(op.outputs) or sum(arrays[v.index].size for v in wanted) > most_elements:
         return None
     results = {value: Tensor.of(arrays[value.index], value.dtype) for value in wanted}
-    if sum(tensor.stored_bytes for tensor in results.values()) > most_bytes:
+    if sum(map(written_bytes, results.values())) > most_bytes:
         return None
     return [b.const(results[value]) if value in results else None for value in op.outputs]
 

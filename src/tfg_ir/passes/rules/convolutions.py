@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.values import Value
-from tfg_ir.rewrite.patterns import P
+from tfg_ir.rewrite.patterns import P, Pattern
 from tfg_ir.rewrite.rule import RuleBuilder, rule
+
+Pads: TypeAlias = list[list[int]]
+"""Before and after, for each spatial axis."""
 
 _ZERO_PAD = P.either(
     P.Pad("x", P.const("pads")).once(), P.PadV2("x", P.const("pads"), P.full(0)).once()
@@ -20,21 +23,53 @@ _UNIT = [1, 1, 1, 1]
 _HUGE = np.float64(1e30)
 
 
-@rule(P.op("Conv2D", "DepthwiseConv2dNative", "Conv3D")(_ZERO_PAD, "kernel", padding="VALID"))
-def pad_into_convolution(
-    b: RuleBuilder, op: Operation, x: Value, pads: Array, kernel: Value
-) -> Value | None:
+@rule(P.op("Conv2D", "DepthwiseConv2dNative", "Conv3D")(_ZERO_PAD, "_"))
+def pad_into_convolution(b: RuleBuilder, op: Operation, x: Value, pads: Array) -> Value | None:
     """Zeros around the image become the convolution's own padding."""
-    layout = op.attrs["data_format"]
+    return _padded(b, op, x, pads)
+
+
+@rule(P.Conv2D(P.ExpandDims(_ZERO_PAD, P.const("axis")).once().named("lift"), "_"))
+def pad_into_1d_convolution(
+    b: RuleBuilder, op: Operation, lift: Operation, x: Value, pads: Array, axis: Array
+) -> Value | None:
+    """The same for a 1-D convolution, which is a Conv2D on an image of one row."""
+    if pads.shape != (3, 2) or axis.size != 1 or not -4 <= axis.item() < 4:
+        return None
+    row = b.like(lift, [x, lift.inputs[1]])
+    return _padded(b, op, row, np.insert(pads, axis.item() % 4, 0, axis=0))
+
+
+def _padded(b: RuleBuilder, conv: Operation, x: Value, pads: Array) -> Value | None:
+    layout, dilations, kernel = conv.attrs["data_format"], conv.attrs["dilations"], conv.inputs[1]
     if pads.shape != (len(layout), 2) or (pads < 0).any():
         return None
     if pads[layout.index("N")].any() or pads[layout.index("C")].any():
         return None
     if kernel.shape is None or not _is_finite(b, kernel):
         return None
-    spatial = [pads[axis].tolist() for axis, letter in enumerate(layout) if letter not in "NC"]
-    padding = _padding(op, x, kernel.shape, spatial, op.attrs["dilations"])
-    return None if padding is None else b.like(op, [x, kernel], **padding)
+    if not conv.is_a("Conv2D") and set(dilations) != {1}:
+        return None
+    if (own := _own_padding(conv, kernel.shape)) is None:
+        return None
+    total = (pads[_spatial_axes(conv)] + own).tolist()
+    padding = _padding(conv, x, kernel.shape, total, dilations)
+    return None if padding is None else b.like(conv, [x, kernel], **padding)
+
+
+def _spatial_axes(conv: Operation) -> list[int]:
+    return [axis for axis, letter in enumerate(conv.attrs["data_format"]) if letter not in "NC"]
+
+
+def _own_padding(conv: Operation, kernel_shape: Sequence[int | None]) -> Pads | None:
+    attrs, axes = conv.attrs, _spatial_axes(conv)
+    if attrs["padding"] == "SAME":
+        return _same_padding(conv, conv.inputs[0], kernel_shape, attrs["dilations"])
+    if attrs["padding"] == "VALID":
+        return [[0, 0] for _ in axes]
+    listed = attrs["explicit_paddings"]
+    is_whole = len(listed) == 2 * len(attrs["data_format"])
+    return [listed[2 * axis : 2 * axis + 2] for axis in axes] if is_whole else None
 
 
 def _is_finite(b: RuleBuilder, kernel: Value) -> bool:
@@ -49,75 +84,113 @@ def _padding(
     conv: Operation,
     x: Value,
     kernel_shape: Sequence[int | None],
-    pads: list[list[int]],
+    pads: Pads,
     dilations: list[int],
 ) -> dict[str, Any] | None:
     """The attributes that say `pads`, in the words that most runtimes know."""
-    layout, strides = conv.attrs["data_format"], conv.attrs["strides"]
-    if not len(layout) == len(strides) == len(dilations) == len(kernel_shape):
-        return None
+    unset = {"explicit_paddings": []} if conv.attrs["padding"] == "EXPLICIT" else {}
     if not any(map(any, pads)):
-        return {"padding": "VALID"}
-    axes = [axis for axis, letter in enumerate(layout) if letter not in "NC"]
-    sizes = x.shape if x.shape and len(x.shape) == len(layout) else [None] * len(layout)
-    same = [
-        _same_padding(sizes[axis], window, strides[axis], dilations[axis])
-        for axis, window in zip(axes, kernel_shape)
-    ]
-    if same == pads:
-        return {"padding": "SAME"}
+        return {"padding": "VALID", **unset}
+    if pads == _same_padding(conv, x, kernel_shape, dilations):
+        return {"padding": "SAME", **unset}
     # Converters take explicit padding only on Conv2D.
     if not conv.is_a("Conv2D"):
         return None
-    by_axis = dict(zip(axes, pads))
-    explicit = [size for axis in range(len(layout)) for size in by_axis.get(axis, [0, 0])]
+    by_axis = dict(zip(_spatial_axes(conv), pads))
+    explicit = [size for axis in range(4) for size in by_axis.get(axis, [0, 0])]
     return {"padding": "EXPLICIT", "explicit_paddings": explicit}
 
 
 def _same_padding(
-    size: int | None, window: int | None, stride: int, dilation: int
-) -> list[int] | None:
-    if window is None or stride < 1 or (size is None and stride > 1):
+    conv: Operation, x: Value, kernel_shape: Sequence[int | None], dilations: list[int]
+) -> Pads | None:
+    """What `SAME` would put around `x`."""
+    rank, strides = len(conv.attrs["data_format"]), conv.attrs["strides"]
+    if not rank == len(strides) == len(dilations) == len(kernel_shape):
         return None
-    total = max((window - 1) * dilation + 1 - ((size or 0) % stride or stride), 0)
-    return [total // 2, total - total // 2]
+    sizes = x.shape if x.shape and len(x.shape) == rank else [None] * rank
+    pads = []
+    for axis, window in zip(_spatial_axes(conv), kernel_shape):
+        size, stride = sizes[axis], strides[axis]
+        if window is None or stride < 1 or (size is None and stride > 1):
+            return None
+        total = max((window - 1) * dilations[axis] + 1 - ((size or 0) % stride or stride), 0)
+        pads.append([total // 2, total - total // 2])
+    return pads
 
 
-_BATCHED = P.SpaceToBatchND("x", P.const("block"), P.const("pads")).once()
 _PLAIN = {"padding": "VALID", "data_format": "NHWC", "strides": _UNIT, "dilations": _UNIT}
+_BLOCKS = "x", P.const("block"), P.const("pads")
+_UNBLOCKS = P.const("unblock"), P.const("crops")
+
+
+def _convolved(image: Pattern) -> Pattern:
+    return P.Conv2D(image, "kernel", **_PLAIN).once().named("conv")
 
 
 # On a CPU, TensorFlow's depthwise kernel ignores dilation and its 3-D kernel refuses it.
 @rule(
-    P.BatchToSpaceND(
-        P.Conv2D(_BATCHED, "kernel", **_PLAIN).once().named("conv"),
-        P.const("unblock"),
-        P.const("crops"),
-    )
+    P.BatchToSpaceND(_convolved(P.SpaceToBatchND(*_BLOCKS).once()), *_UNBLOCKS),
+    P.BatchToSpace(
+        _convolved(P.SpaceToBatch("x", P.const("pads")).once().named("batch")), P.const("crops")
+    ),
 )
 def recognise_dilation(
     b: RuleBuilder,
+    op: Operation,
     conv: Operation,
     x: Value,
-    kernel: Value,
+    pads: Array,
+    crops: Array,
+    block: Array | None = None,
+    unblock: Array | None = None,
+    batch: Operation | None = None,
+) -> Value | None:
+    """SpaceToBatchND, Conv2D and BatchToSpaceND are a dilated Conv2D."""
+    if batch is not None:
+        block, unblock = (np.full(2, end.attrs["block_size"]) for end in (batch, op))
+    if block is None or unblock is None or not _are_inverse(2, block, unblock, pads, crops):
+        return None
+    return _dilated(b, conv, x, block.tolist(), (pads - crops).tolist())
+
+
+_LIFTED = P.ExpandDims(P.SpaceToBatchND(*_BLOCKS).once(), P.const("axis")).once()
+
+
+@rule(P.BatchToSpaceND(P.Squeeze(_convolved(_LIFTED)).once().named("squeeze"), *_UNBLOCKS))
+def recognise_1d_dilation(
+    b: RuleBuilder,
+    conv: Operation,
+    squeeze: Operation,
+    x: Value,
+    axis: Array,
     block: Array,
     unblock: Array,
     pads: Array,
     crops: Array,
 ) -> Value | None:
-    """SpaceToBatchND, Conv2D and BatchToSpaceND are a dilated Conv2D."""
-    if block.shape != (2,) or block.tolist() != unblock.tolist() or (block < 1).any():
+    """The same around a 1-D convolution, which is a Conv2D on an image of one row."""
+    if axis.tolist() not in (1, -3) or squeeze.attrs["squeeze_dims"] not in ([1], [-3]):
         return None
-    if (
-        pads.shape != (2, 2)
-        or crops.shape != (2, 2)
-        or not kernel.shape
-        or not _is_finite(b, kernel)
-    ):
+    if not _are_inverse(1, block, unblock, pads, crops):
         return None
-    left = pads - crops
-    if (left < 0).any() or (crops < 0).any():
+    padding = [[0, 0], *(pads - crops).tolist()]
+    row = _dilated(b, conv, b.ExpandDims(x, 1), [1, *block.tolist()], padding)
+    return None if row is None else b.like(squeeze, [row])
+
+
+def _are_inverse(axes: int, block: Array, unblock: Array, pads: Array, crops: Array) -> bool:
+    """Whether they undo each other but for some padding."""
+    if block.shape != (axes,) or block.tolist() != unblock.tolist() or (block < 1).any():
+        return False
+    return pads.shape == crops.shape == (axes, 2) and bool(((crops >= 0) & (crops <= pads)).all())
+
+
+def _dilated(
+    b: RuleBuilder, conv: Operation, x: Value, rates: list[int], pads: Pads
+) -> Value | None:
+    kernel, dilations = conv.inputs[1], [1, *rates, 1]
+    if not kernel.shape or not _is_finite(b, kernel):
         return None
-    dilations = [1, *block.tolist(), 1]
-    padding = _padding(conv, x, kernel.shape, left.tolist(), dilations)
+    padding = _padding(conv, x, kernel.shape, pads, dilations)
     return None if padding is None else b.like(conv, [x, kernel], dilations=dilations, **padding)

@@ -7,12 +7,20 @@ import numpy as np
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.values import Value
-from tfg_ir.passes.rules.activations import SPLIT_LEAKY_RELU, leaky_relu
-from tfg_ir.passes.rules.shared import ADD, DIVIDE, broadcasts_into, have_same_shape, is_float
+from tfg_ir.passes.rules.activations import SPLIT_LEAKY_RELUS, leaky_relu
+from tfg_ir.passes.rules.shared import (
+    ADD,
+    DIVIDE,
+    broadcasts_into,
+    have_same_shape,
+    is_float,
+    leaves_of_tree,
+)
+from tfg_ir.passes.rules.weights import RESCALED_BIAS, merged_biases
 from tfg_ir.rewrite.patterns import P
 from tfg_ir.rewrite.rule import RuleBuilder, rule
 
-_MAX_SUMMANDS = 256
+_SUMS = ("Add", "AddV2", "AddN")
 
 
 @rule(ADD("x", P.full(0, "zero")), P.BiasAdd("x", P.full(0)), fast_math=True)
@@ -99,42 +107,33 @@ def use_log1p_and_expm1(b: RuleBuilder, op: Operation, x: Value, one: Array) -> 
     return result
 
 
-@rule(SPLIT_LEAKY_RELU, fast_math=True)
-def recognise_any_split_leaky_relu(b: RuleBuilder, x: Value, alpha: Array) -> Value | None:
-    """`relu(x) - alpha * relu(-x)`, even where `x` may be -0.0."""
-    return leaky_relu(b, x, alpha)
+@rule(*SPLIT_LEAKY_RELUS, fast_math=True)
+def recognise_any_split_leaky_relu(
+    b: RuleBuilder, x: Value, alpha: Array, zero: Array | None = None
+) -> Value | None:
+    """`relu(x) - alpha * relu(-x)` and its like, even where `x` may be -0.0."""
+    return leaky_relu(b, x, alpha, zero)
 
 
-@rule(P.op("Add", "AddV2", "AddN")(...), fast_math=True)
+@rule(P.op(*_SUMS)(...), fast_math=True)
 def merge_sums(b: RuleBuilder, op: Operation) -> Value | None:
     """A tree of sums of one shape is one AddN."""
-    terms: list[Value] = []
-    for value in op.inputs:
-        inner = b.producer(value, "Add", "AddV2", "AddN")
-        is_small = inner and len(inner.inputs) <= _MAX_SUMMANDS
-        terms += inner.inputs if inner and is_small and b.surgery.is_used_once(value) else [value]
-    if len(terms) == len(op.inputs) or not is_float(terms[0]):
-        return None
-    if not all(have_same_shape(b, terms[0], term) for term in terms[1:]):
+
+    def is_part(inner: Operation, outer: Operation) -> bool:
+        return all(
+            is_float(part.output) and have_same_shape(b, part.output, term)
+            for part in (inner, outer)
+            for term in part.inputs[:2]
+        )
+
+    terms = leaves_of_tree(b, op, _SUMS, lambda part: part.inputs, is_part)
+    if terms is None:
         return None
     total: Value = b.AddN(terms)
     return total
 
 
-_BIASED = P.BiasAdd("x", P.const("first"), data_format="NHWC").once()
-
-
-@rule(
-    P.BiasAdd(P.Mul(_BIASED, P.const("scale")).once(), P.const("second"), data_format="NHWC"),
-    fast_math=True,
-)
-def merge_biases(
-    b: RuleBuilder, x: Value, first: Array, scale: Array, second: Array
-) -> Value | None:
+@rule(RESCALED_BIAS, fast_math=True)
+def merge_biases(b: RuleBuilder, x: Value, bias: Array, scale: Array, shift: Array) -> Value | None:
     """`(x + a) * s + b` is `x * s + (a * s + b)`."""
-    if not is_float(x) or not first.shape == scale.shape == second.shape:
-        return None
-    with np.errstate(all="ignore"):
-        bias = b.const(first * scale + second)
-    result: Value = b.BiasAdd(b.Mul(x, b.const(scale)), bias)
-    return result
+    return merged_biases(b, x, bias, scale, shift) if is_float(x) else None

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import DType
 from tfg_ir.ir.values import Value
+from tfg_ir.passes.rules.shared import have_same_shape, leaves_of_tree
 from tfg_ir.rewrite.patterns import P
 from tfg_ir.rewrite.rule import RuleBuilder, rule
 
+_CONCATS = ("Concat", "ConcatV2")
 _RESHAPES = ("Reshape", "Squeeze", "ExpandDims")
 _ELEMENTWISE = ("Relu", "Relu6", "LeakyRelu", "Abs", "Neg", "Square", "Cast", "Tanh", "Sigmoid")
 _BINARY = ("Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum")
-_MAX_MERGED_INPUTS = 256
 # Bits of the significand and of the exponent
 _FLOATS = {"float16": (11, 5), "bfloat16": (8, 8), "float32": (24, 8), "float64": (53, 11)}
 
@@ -98,29 +101,60 @@ def merge_into_reshape(b: RuleBuilder, op: Operation, inner: Operation, x: Value
     if sizes.count(None) > 1 or not b.surgery.is_used_once(inner.output):
         return None
     listed = [-1 if size is None else size for size in sizes]
-    merged: Value = b.Reshape(x, b.const(listed, None if listed else "int32"))
+    merged: Value = b.Reshape(x, b.const(listed, _index_dtype(listed)))
     return merged
 
 
-@rule(P.ConcatV2(...))
+_ROWS = P.Reshape("x", "_").once().named("rows")
+
+
+@rule(P.Reshape(P.op("Softmax", "LogSoftmax")(_ROWS).once().named("softmax"), "target"))
+def unflatten_softmax(
+    b: RuleBuilder, op: Operation, softmax: Operation, rows: Operation, x: Value, target: Value
+) -> Value | None:
+    """A softmax works on the last axis, whatever the rank."""
+    if not x.shape or not rows.output.shape or x.shape[-1] is None:
+        return None
+    is_restored = have_same_shape(b, x, op.output) or (
+        (shape := b.producer(target, "Shape")) is not None and shape.inputs[0] is x
+    )
+    return b.like(softmax, [x]) if is_restored and x.shape[-1] == rows.output.shape[-1] else None
+
+
+@rule(P.op("Min", "Max", "All", "Any")(_ROWS, P.const("axes"), keep_dims=False))
+def unflatten_reduction(b: RuleBuilder, op: Operation, x: Value, axes: Array) -> Value | None:
+    """A reduction of all elements needs no reshape before it."""
+    if not x.shape or op.output.shape != ():
+        return None
+    return b.like(op, [x, b.const(np.arange(len(x.shape), dtype=axes.dtype))])
+
+
+def _index_dtype(sizes: list[int]) -> str:
+    return "int32" if max(sizes, default=0) < 2**31 else "int64"
+
+
+@rule(P.op(*_CONCATS)(...))
 def merge_concats(b: RuleBuilder, op: Operation) -> Value | None:
     """A concatenation of concatenations along one axis is one."""
-    axis = _axis(b, op)
-    parts: list[Value] = []
-    is_merged = False
-    for value in op.inputs[:-1]:
-        inner = b.producer(value, "ConcatV2")
-        fits = inner and len(inner.inputs) <= _MAX_MERGED_INPUTS and b.surgery.is_used_once(value)
-        if inner and fits and axis is not None and _axis(b, inner) == axis:
-            parts += inner.inputs[:-1]
-            is_merged = True
-        else:
-            parts.append(value)
-    return b.like(op, [*parts, op.inputs[-1]], N=len(parts)) if is_merged else None
+
+    def is_part(inner: Operation, outer: Operation) -> bool:
+        axis = _axis(b, outer)
+        return axis is not None and _axis(b, inner) == axis
+
+    parts = leaves_of_tree(b, op, _CONCATS, _parts, is_part)
+    if parts is None:
+        return None
+    inputs = [op.inputs[0], *parts] if op.is_a("Concat") else [*parts, op.inputs[-1]]
+    return b.like(op, inputs, N=len(parts))
+
+
+def _parts(concat: Operation) -> Sequence[Value]:
+    return concat.inputs[1:] if concat.is_a("Concat") else concat.inputs[:-1]
 
 
 def _axis(b: RuleBuilder, concat: Operation) -> int | None:
-    axis, shape = b.value_of(concat.inputs[-1]), concat.output.shape
+    axis = b.value_of(concat.inputs[0 if concat.is_a("Concat") else -1])
+    shape = concat.output.shape
     if axis is None or axis.size != 1:
         return None
     number: int = axis.item()

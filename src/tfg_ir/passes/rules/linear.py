@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,11 +13,15 @@ from tfg_ir.ir.values import Value
 from tfg_ir.rewrite.rule import RuleBuilder
 
 _TRANSPOSED = ("Conv2DBackpropInput", "Conv3DBackpropInputV2")
-_PRODUCTS = ("MatMul", "BatchMatMulV2")
+_PRODUCTS = ("MatMul", "BatchMatMulV2", "Einsum")
 LINEAR_OPS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative", *_TRANSPOSED, *_PRODUCTS)
 _RANKS = {"Conv3D": 5, "Conv3DBackpropInputV2": 5, "MatMul": 2, "BatchMatMulV2": 2}
 # A term this much smaller than another is an epsilon: adding the two first would lose it.
 _EPSILON_RATIO = 1e-4
+# A bias this much larger than the weights is there to cancel, and would magnify their rounding.
+_OFFSET_RATIO = 1e4
+_LARGE_BIAS = 100
+_FOLDED = "/folded"
 
 
 @dataclass
@@ -26,6 +31,8 @@ class Layer:
     reshapes: list[Operation]
     """Those between the op and its bias, first to last. They leave the channels alone."""
     bias: Array | None
+    axis: int
+    """Of the weights, along which the result's channels run."""
     rank: int | None
     """Of the layer's result."""
 
@@ -34,20 +41,13 @@ class Layer:
         return bool(self.op.attrs.get("data_format", "").startswith("NC"))
 
     @property
-    def _is_output_last(self) -> bool:
-        attrs = self.op.attrs
-        return not (self.op.is_a(*_TRANSPOSED) or attrs.get("transpose_b") or attrs.get("adj_y"))
-
-    @property
     def _unbiased(self) -> Value:
         return (self.reshapes[-1] if self.reshapes else self.op).output
 
     @property
     def channels(self) -> int:
-        *_, second_last, last = self.weights.shape
-        if self.op.is_a("DepthwiseConv2dNative"):
-            return int(second_last * last)
-        return int(last if self._is_output_last else second_last)
+        shape = self.weights.shape
+        return int(shape[self.axis] * (shape[-2] if self.op.is_a("DepthwiseConv2dNative") else 1))
 
     def per_channel(self, constant: Array) -> Array | None:
         """A constant that broadcasts against the result, as a number for each channel."""
@@ -63,8 +63,8 @@ class Layer:
     def scaled_weights(self, scale: Array) -> Array:
         if self.op.is_a("DepthwiseConv2dNative"):
             scale = scale.reshape(self.weights.shape[-2:])
-        elif not self._is_output_last:
-            scale = scale[:, None]
+        else:
+            scale = scale.reshape(-1, *[1] * (-1 - self.axis))
         scaled: Array = self.weights * scale.astype(self.weights.dtype)
         return scaled
 
@@ -83,6 +83,8 @@ class Layer:
             return None
         if scale is not None and not is_moderate(scale):
             return None
+        if weights is not None and bias is not None and _dwarfs(bias, weights):
+            return None
         if bias is not None and (self.rank or 0) < 2:
             return None
         value = self._unbiased if weights is None else with_weights(b, self.op, weights)
@@ -96,7 +98,7 @@ class Layer:
 
 def with_weights(b: RuleBuilder, op: Operation, weights: Array, x: Value | None = None) -> Value:
     """A copy of a linear op. It computes something else, so it is only named after the old one."""
-    stem = f"{op.name or op.kind.name}/folded"
+    stem = (op.name or op.kind.name).partition(_FOLDED)[0] + _FOLDED
     constant = b.const(weights, name=f"{stem}/weights")
     value = b.like(op, [x or op.inputs[0], constant, *op.inputs[2:]])
     b.created[-1].set_name(b.block.unique_name(stem))
@@ -109,8 +111,16 @@ def is_moderate(scale: Array) -> bool:
 
 
 def loses_a_term(bias: Array, shift: Array) -> bool:
+    """Whether the shift is an epsilon, is there to round, or cancels the bias."""
     first, second, total = (np.abs(term).max(initial=0) for term in (bias, shift, bias + shift))
-    return bool(0 < second < _EPSILON_RATIO * first or total < _EPSILON_RATIO * first)
+    is_epsilon = 0 < second < _EPSILON_RATIO * first
+    is_huge = first > 0 and _EPSILON_RATIO * second > max(first, 1)
+    return bool(is_epsilon or is_huge or total < _EPSILON_RATIO * first)
+
+
+def _dwarfs(bias: Array, weights: Array) -> bool:
+    largest = np.abs(bias).max()
+    return bool(largest > _LARGE_BIAS and largest > _OFFSET_RATIO * np.abs(weights).max())
 
 
 def linear_weights(b: RuleBuilder, op: Operation) -> Array | None:
@@ -118,7 +128,21 @@ def linear_weights(b: RuleBuilder, op: Operation) -> Array | None:
     weights = b.value_of(op.inputs[1]) if len(op.inputs) > 1 else None
     if weights is None or weights.dtype not in (np.float32, np.float64) or not weights.size:
         return None
-    return weights if weights.ndim == _RANKS.get(op.kind.name, 4) else None
+    return weights if op.is_a("Einsum") or weights.ndim == _RANKS.get(op.kind.name, 4) else None
+
+
+def _channel_axis(op: Operation, weights: Array) -> int | None:
+    """Counted from the end."""
+    if not op.is_a("Einsum"):
+        is_flipped = op.is_a(*_TRANSPOSED) or op.attrs.get("transpose_b") or op.attrs.get("adj_y")
+        return -2 if is_flipped else -1
+    labels = re.fullmatch(r"([\w.]+),(\w+)->[\w.]*(\w)", op.attrs["equation"])
+    if labels is None:
+        return None
+    of_input, of_weights, channel = labels.groups()
+    if channel in of_input or of_weights.count(channel) != 1 or len(of_weights) != weights.ndim:
+        return None
+    return of_weights.index(channel) - weights.ndim
 
 
 def find_layer(b: RuleBuilder, value: Value) -> Layer | None:
@@ -127,7 +151,6 @@ def find_layer(b: RuleBuilder, value: Value) -> Layer | None:
     def take(*kinds: str) -> Operation | None:
         return b.producer(value, *kinds) if b.surgery.is_used_once(value) else None
 
-    rank = None if value.shape is None else len(value.shape)
     add = take("BiasAdd", "Add", "AddV2")
     bias = None
     if add is not None:
@@ -143,16 +166,26 @@ def find_layer(b: RuleBuilder, value: Value) -> Layer | None:
     weights = linear_weights(b, op) if op else None
     if op is None or weights is None:
         return None
-    layer = Layer(op, weights, reshapes, None, rank)
+    if (axis := _channel_axis(op, weights)) is None:
+        return None
+    layer = Layer(op, weights, reshapes, None, axis, None)
     last = (reshapes[-1] if reshapes else op).output.shape
     if reshapes and (layer.channels_first or not last or last[-1] != layer.channels):
         return None
-    layer.rank = len(last) if last else None if op.is_a("BatchMatMulV2") else weights.ndim
+    # A grouped transposed convolution has more channels than its weights show.
+    if op.is_a(*_TRANSPOSED) and layer.channels != _channels_of(layer):
+        return None
+    layer.rank = len(last) if last else None if op.is_a("BatchMatMulV2", "Einsum") else weights.ndim
     if add is not None and bias is not None:
         layer.bias = addend(layer, add, bias)
         if layer.bias is None:
             return None
     return layer
+
+
+def _channels_of(layer: Layer) -> int | None:
+    shape = layer.op.output.shape
+    return shape[1 if layer.channels_first else -1] if shape and len(shape) > 1 else None
 
 
 def addend(layer: Layer, add: Operation, constant: Array) -> Array | None:

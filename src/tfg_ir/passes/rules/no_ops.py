@@ -85,6 +85,12 @@ def remove_known_shape_check(b: RuleBuilder, op: Operation, x: Value) -> Value |
     return x if all(want in (None, size) for want, size in zip(wanted, known)) else None
 
 
+@rule(P.Snapshot("x"))
+def remove_snapshot(b: RuleBuilder, x: Value) -> Value:
+    """A copy of a tensor that nothing writes to."""
+    return x
+
+
 @rule(P.AddN("x"), P.ConcatV2("x", P.const()), P.Split(P.const(), "x", num_split=1))
 def remove_single(b: RuleBuilder, x: Value) -> Value:
     """The sum, the concatenation or the split of one tensor."""

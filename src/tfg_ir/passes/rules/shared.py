@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
+from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.types import Shape
 from tfg_ir.ir.values import Value
 from tfg_ir.rewrite.patterns import P
@@ -43,3 +44,31 @@ def have_same_shape(b: RuleBuilder, first: Value, second: Value) -> bool:
 
 def are_same_sizes(first: Sequence[Hashable] | None, second: Sequence[Hashable] | None) -> bool:
     return first is not None and second is not None and None not in first and [*first] == [*second]
+
+
+def leaves_of_tree(
+    b: RuleBuilder,
+    root: Operation,
+    kinds: Sequence[str],
+    parts: Callable[[Operation], Sequence[Value]],
+    is_part: Callable[[Operation, Operation], bool],
+) -> list[Value] | None:
+    """The operands, in order, of a tree of nodes that can be one. `None` for a lone node, and for
+    one that is part of a larger tree: taking each tree whole keeps a long chain linear."""
+
+    def inner_node(value: Value, outer: Operation) -> Operation | None:
+        inner = b.producer(value, *kinds) if b.surgery.is_used_once(value) else None
+        return inner if inner is not None and is_part(inner, outer) else None
+
+    for reader in root.output.users if root.output.use_count == 1 else ():
+        if reader.is_a(*kinds) and reader.device == root.device and inner_node(root.output, reader):
+            return None
+    leaves: list[Value] = []
+    pending = [(value, root) for value in reversed(parts(root))]
+    while pending:
+        value, outer = pending.pop()
+        if inner := inner_node(value, outer):
+            pending += [(part, inner) for part in reversed(parts(inner))]
+        else:
+            leaves.append(value)
+    return leaves if len(leaves) > len(parts(root)) else None

@@ -23,6 +23,8 @@ from tfg_ir.rewrite.rule import RuleBuilder, rule
 _LAYER = (
     P.op(*LINEAR_OPS, "BiasAdd", "Add", "AddV2", "Squeeze", "Reshape")(...).once().named("last")
 )
+# A mean this many deviations from zero cancels nearly all of the layer's result.
+_MAX_DEVIATIONS = 1e3
 _FUSED = P.op("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 _STATISTICS = [P.const(name) for name in ("gamma", "beta", "mean", "variance")]
 
@@ -51,6 +53,8 @@ def fold_batch_norm(
     with np.errstate(all="ignore"):
         scale = factor / np.sqrt(variance.astype(np.float64) + epsilon)
         centered = -mean.astype(np.float64) if layer.bias is None else layer.bias - mean
+        if np.abs(centered * scale).max() > _MAX_DEVIATIONS * np.abs(factor).max():
+            return None
         layer.bias = None
         return layer.rebuild(b, scale, centered * scale + beta)
 
@@ -78,6 +82,16 @@ def fold_bias(b: RuleBuilder, op: Operation, last: Operation, term: Array) -> Va
     if layer.bias is None and (op.is_a("BiasAdd") or term.size != layer.channels):
         return None
     return layer.rebuild(b, None, -shift if op.is_a("Sub") else shift)
+
+
+@rule(P.Sub(P.const("term"), _LAYER))
+def fold_difference(b: RuleBuilder, last: Operation, term: Array) -> Value | None:
+    """A layer that is taken from a constant for each channel."""
+    layer = find_layer(b, last.output)
+    shift = layer.per_channel(term) if layer else None
+    if layer is None or shift is None or term.size != layer.channels:
+        return None
+    return layer.rebuild(b, np.full(layer.channels, -1.0), shift)
 
 
 _SCALED = P.either(
@@ -149,3 +163,30 @@ def fold_bias_into_mean(
     if not np.isfinite(shifted).all():
         return None
     return b.like(op, [x, *op.inputs[1:3], b.const(shifted), op.inputs[4]])
+
+
+RESCALED_BIAS = P.BiasAdd(
+    P.Mul(_BIASED, P.const("scale")).once(), P.const("shift"), data_format="NHWC"
+)
+
+
+@rule(RESCALED_BIAS)
+def merge_layer_biases(
+    b: RuleBuilder, x: Value, bias: Array, scale: Array, shift: Array
+) -> Value | None:
+    """The biases before and after a scale are one, after a layer whose weights are quantized."""
+    is_layer = b.producer(x, *LINEAR_OPS) is not None and bias.dtype in (np.float32, np.float64)
+    return merged_biases(b, x, bias, scale, shift) if is_layer else None
+
+
+def merged_biases(
+    b: RuleBuilder, x: Value, bias: Array, scale: Array, shift: Array
+) -> Value | None:
+    if not bias.shape == scale.shape == shift.shape:
+        return None
+    with np.errstate(all="ignore"):
+        total = bias * scale + shift
+        if not np.isfinite(total).all() or loses_a_term(bias * scale, shift):
+            return None
+    result: Value = b.BiasAdd(b.Mul(x, b.const(scale)), b.const(total))
+    return result

@@ -1,0 +1,61 @@
+"""Where the sign of a zero cannot show, so that rules which change only that are exact."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.values import Value
+from tfg_ir.passes.rules.shared import is_float
+from tfg_ir.rewrite.rule import RuleBuilder
+
+_SUMS = ("Add", "AddV2", "BiasAdd")
+# These give the same for 0.0 and -0.0.
+_BLIND_OPS = {
+    *("Abs", "Square", "SquaredDifference", "Exp", "Sigmoid", "Softmax", "LogSoftmax", "Softplus"),
+    *("Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual", "Shape", "Size"),
+}
+# If the inputs of these differ only in the signs of zeros, so do the outputs.
+_PASSING_OPS = {
+    *(*_SUMS, "AddN", "Sub", "Mul", "Neg", "Maximum", "Minimum", "Sum", "Mean", "Tanh"),
+    *("Relu", "Relu6", "LeakyRelu", "MaxPool", "AvgPool", "MatMul", "BatchMatMulV2", "Conv2D"),
+    *("DepthwiseConv2dNative", "Conv3D", "Conv2DBackpropInput", "Identity", "Reshape", "Squeeze"),
+    *("ExpandDims", "Transpose", "ConcatV2", "Pad", "DepthToSpace", "SpaceToDepth"),
+}
+_SEARCH_STEPS = 24
+
+
+def is_never_negative_zero(b: RuleBuilder, value: Value) -> bool:
+    """TensorFlow's convolutions start each sum from 0.0."""
+    if moved := b.producer(value, "DepthToSpace"):
+        value = moved.inputs[0]
+    if b.producer(value, "Conv2D"):
+        return True
+    add = b.producer(value, *_SUMS)
+    return add is not None and _adds_no_negative_zero(b, add)
+
+
+def hides_sign_of_zero(b: RuleBuilder, op: Operation) -> bool:
+    """Whether every path from its output soon meets an op that cannot tell 0.0 from -0.0."""
+    passing = [op]
+    steps = _SEARCH_STEPS
+    for source in passing:
+        steps -= source.output.use_count
+        if steps < 0 or b.surgery.is_protected(source):
+            return False
+        for user in source.output.users:
+            if user.kind.name in _BLIND_OPS or _adds_no_negative_zero(b, user):
+                continue
+            if user.kind.name not in _PASSING_OPS:
+                return False
+            passing.append(user)
+    return True
+
+
+def _adds_no_negative_zero(b: RuleBuilder, op: Operation) -> bool:
+    """A sum is -0.0 only if both terms are."""
+    if not op.is_a(*_SUMS) or not is_float(op.output):
+        return False
+    tensors = filter(None, map(b.surgery.constant, op.inputs))
+    stored = (np.frombuffer(tensor.data, tensor.dtype.numpy) for tensor in tensors)
+    return any(not np.signbit(terms[terms == 0]).any() for terms in stored)
