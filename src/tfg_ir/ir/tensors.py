@@ -43,12 +43,12 @@ class Tensor(Attribute):
     @classmethod
     def of(cls, value: object, dtype: object = None) -> Tensor:
         """From an array or a Python literal. As in TensorFlow, literals are float32 or int32."""
-        import numpy as np
-
         if isinstance(value, Tensor):
             if dtype is None or as_dtype(dtype) is value.dtype:
                 return value
             value = value.numpy()
+        import numpy as np
+
         array = np.asarray(value)
         wanted = _natural_dtype(value, array) if dtype is None else as_dtype(dtype).base
         if wanted is STRING:

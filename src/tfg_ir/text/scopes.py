@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tfg_ir.ir.types import Type
 from tfg_ir.ir.values import Value
@@ -16,12 +16,20 @@ class Reference(NamedTuple):
     start: int
 
 
+def _large_table() -> dict[Any, Any]:
+    """An empty dictionary that stores its keys' hashes, which is quicker once it outgrows the
+    processor's cache. CPython does that only in one that has held a key other than a string."""
+    table = {None: None}
+    del table[None]
+    return table
+
+
 class Scopes:
     """One table serves all regions, since no region may shadow a name from above."""
 
     def __init__(self, scanner: Scanner) -> None:
         self._scanner = scanner
-        self.values: dict[str, Value] = {}
+        self.values: dict[str, Value] = _large_table()
         """In order of definition, so leaving a region drops the last ones."""
         self.awaited: dict[str, tuple[Value, int]] = {}
         """A stand-in for each value that is not yet defined, and where it was first used."""

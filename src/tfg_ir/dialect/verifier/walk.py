@@ -56,9 +56,10 @@ class Verifier:
         generic_rules = op.kind in (GRAPH, FUNC) or not self._strict
         for region in op.regions:
             for block in region.blocks:
-                yield from self._block_faults(block, block.ops(), generic_rules)
+                ops = block.ops()
+                yield from self._block_faults(block, ops, generic_rules)
                 if self._strict and generic_rules:
-                    yield from _empty_keyword_faults(block)
+                    yield from _empty_keyword_faults(ops)
                 if op.kind is MODULE:
                     yield from containers.redefinitions(block)
         if fault is None and op.kind.full_name in FORMS and op.control is not None:
@@ -109,9 +110,9 @@ class Verifier:
                 yield from self._faults(op)
 
 
-def _empty_keyword_faults(block: Block) -> Faults:
+def _empty_keyword_faults(ops: list[Operation]) -> Faults:
     """Only an empty name or device is left among the attributes by the parser."""
-    for op in block.ops():
+    for op in ops:
         if not _KEYWORDS.isdisjoint(op.attributes.entries):
             for key in sorted(_KEYWORDS):
                 if op.attributes.get(key) is StringAttr(""):
