@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class Error(Exception):
@@ -64,6 +65,16 @@ class EvaluationError(Error):
 
 class LimitError(Error):
     """The input is past one of the limits in `tfg_ir.limits`."""
+
+
+@contextmanager
+def in_file(file: str | None) -> Iterator[None]:
+    """An error that is raised inside, and names no file yet, names this one."""
+    try:
+        yield
+    except Error as error:
+        error.file = error.file or file
+        raise
 
 
 def suggest(name: str, choices: Iterable[str]) -> str:

@@ -10,7 +10,8 @@ import numpy as np
 
 from tfg_ir.analysis.ends import recorded_type
 from tfg_ir.dialect.graphs import split_tensor_name
-from tfg_ir.errors import Error, EvaluationError
+from tfg_ir.dialect.names import Names, listed
+from tfg_ir.errors import Error, EvaluationError, in_file
 from tfg_ir.formats.files import PathLike
 from tfg_ir.formats.package import MetaGraph, Package
 from tfg_ir.ir.tensors import Array
@@ -18,7 +19,7 @@ from tfg_ir.ir.values import Value
 from tfg_ir.model.differences import Difference, difference, first_difference, shared_tensors
 from tfg_ir.model.feeds import made_up
 from tfg_ir.model.judging import place_of, refuse_dangers, with_seeds
-from tfg_ir.model.running import Ends, blaming, callable_signatures, default_signature, listed
+from tfg_ir.model.running import Ends, callable_signatures, default_signature
 from tfg_ir.model.sessions import Feeds, Session
 from tfg_ir.model.tensorflow_runs import run_in_tensorflow, tensorflow
 
@@ -77,7 +78,7 @@ def compare(
     outputs: Iterable[str] | None = None,
     feeds: Mapping[str, Any] | None = None,
     signature: str | None = None,
-    tags: str | Iterable[str] | None = None,
+    tags: Names | None = None,
     checkpoint: PathLike | None = None,
     renamed: Mapping[str, str] | None = None,
     init: Sequence[str] | None = None,
@@ -91,7 +92,7 @@ def compare(
     """
     report, wanted, feeds = CheckReport(), listed(outputs), feeds or {}
     unused = dict.fromkeys(feeds)
-    with blaming(before):
+    with in_file(before.package.name):
         for old, new in _pairs(before.package, after.package, tags, everything=not wanted):
             first = _Side(before.package, old, checkpoint, None)
             second = _Side(after.package, new, None, init)
@@ -113,7 +114,7 @@ def compare(
 
 
 def _pairs(
-    before: Package, after: Package, tags: str | Iterable[str] | None, everything: bool
+    before: Package, after: Package, tags: Names | None, everything: bool
 ) -> list[tuple[MetaGraph, MetaGraph]]:
     is_whole = everything and tags is None and len(after.metagraphs) > 1
     chosen = before.metagraphs if is_whole else [before.metagraph(tags)]

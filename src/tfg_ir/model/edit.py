@@ -9,13 +9,14 @@ from typing import Any, Literal, TypeVar
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.queries import FAMILY
 from tfg_ir.dialect.symbols import reachable_functions
-from tfg_ir.errors import EditError, NotFoundError
+from tfg_ir.errors import EditError, NotFoundError, in_file
 from tfg_ir.formats import extras
 from tfg_ir.formats.package import MetaGraph, Package
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.plain import as_attribute
+from tfg_ir.ir.traversal import bulk_allocation
 from tfg_ir.model.boundaries import boundary_of
-from tfg_ir.model.edit_results import EditedModel, editing, finish, working_copy
+from tfg_ir.model.edit_results import EditedModel, finish, working_copy
 from tfg_ir.model.model import Model
 from tfg_ir.model.saving import VARIABLE_OPS
 from tfg_ir.passes.default_attributes import edit_defaulted
@@ -47,7 +48,7 @@ def edit(
     counts: Counter[str] = Counter()
     notes: list[str] = []
     details: dict[str, Any] = {}
-    with editing(model):
+    with in_file(model.package.name), bulk_allocation():
         resizes = bool(shape) or batch is not None
         package = working_copy(model.package, functional=bool(set or inference or nhwc or resizes))
         for metagraph, values in _by_metagraph(package, set) if set else ():

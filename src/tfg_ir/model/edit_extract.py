@@ -9,15 +9,17 @@ from tfg_ir.analysis.ends import recorded_type
 from tfg_ir.analysis.shapes import infer_shapes
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import Graph, split_tensor_name
+from tfg_ir.dialect.names import Names, listed
 from tfg_ir.editing.cutting import cut
-from tfg_ir.errors import EditError
+from tfg_ir.errors import EditError, in_file
 from tfg_ir.formats.package import MetaGraph, Package
 from tfg_ir.freezing.resources import TABLE_OPS, VARIABLE_OPS
 from tfg_ir.ir.operations import erase_all
+from tfg_ir.ir.traversal import bulk_allocation
 from tfg_ir.ir.types import OPAQUE, TensorType
 from tfg_ir.ir.values import Value
 from tfg_ir.limits import MAX_RESULTS
-from tfg_ir.model.edit_results import EditedModel, editing, finish, working_copy
+from tfg_ir.model.edit_results import EditedModel, finish, working_copy
 from tfg_ir.model.model import Model
 from tfg_ir.model.wrapping import with_signature
 from tfg_ir.passes.context import PassContext
@@ -29,8 +31,8 @@ STATE_OPS = VARIABLE_OPS | TABLE_OPS
 def extract(
     model: Model,
     *,
-    inputs: str | Iterable[str] = (),
-    outputs: str | Iterable[str],
+    inputs: Names = (),
+    outputs: Names,
     saved_model: bool = False,
 ) -> EditedModel:
     """A new model of what `outputs` need, given `inputs`, which become Placeholders.
@@ -38,12 +40,12 @@ def extract(
     If it needs variables whose values the model holds, they are frozen. With `saved_model`, the
     result has a signature, so that it can be saved as one.
     """
-    with editing(model):
+    with in_file(model.package.name), bulk_allocation():
         source = model.package.with_metagraphs([model.package.metagraph()])
         package = working_copy(source)
         metagraph, graph = package.metagraph(), package.metagraph().graph
-        fed = {name: find_end(metagraph, name, "inputs") for name in _listed(inputs)}
-        fetched = {name: find_end(metagraph, name, "outputs") for name in _listed(outputs)}
+        fed = {name: find_end(metagraph, name, "inputs") for name in listed(inputs)}
+        fetched = {name: find_end(metagraph, name, "outputs") for name in listed(outputs)}
         if not fetched:
             raise EditError("name at least one output")
         old_names = {value: value.name for value in fed.values()}
@@ -54,10 +56,10 @@ def extract(
             if ends[value].name != old
         ]
         new_inputs = {name: ends[value] for name, value in fed.items()}
-        listed = set(ends.values())
+        named = set(ends.values())
         for op in graph:
             is_input = op in kept and op.is_a("Placeholder", "PlaceholderV2")
-            if is_input and op.output not in listed:
+            if is_input and op.output not in named:
                 new_inputs[op.name] = op.output
                 notes += [f"the outputs also need {op.name!r}, so it is an input too"] * bool(fed)
         details = {
@@ -77,10 +79,6 @@ def extract(
         if saved_model:
             result = with_signature(result, *tensors)
         return finish(result, [source], notes, **details)
-
-
-def _listed(names: str | Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
 
 
 def find_end(metagraph: MetaGraph, name: str, side: str) -> Value:

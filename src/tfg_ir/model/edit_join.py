@@ -10,13 +10,13 @@ from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.editing.hints import are_compatible, recorded_shape
 from tfg_ir.editing.joining import absorb
 from tfg_ir.editing.outside import invalidate
-from tfg_ir.errors import EditError
+from tfg_ir.errors import EditError, in_file
 from tfg_ir.formats.package import MetaGraph, Package
 from tfg_ir.formats.references import asset_names
-from tfg_ir.ir.traversal import upstream
+from tfg_ir.ir.traversal import bulk_allocation, upstream
 from tfg_ir.ir.values import Value
 from tfg_ir.model.edit_extract import STATE_OPS, describe, find_end
-from tfg_ir.model.edit_results import EditedModel, editing, finish, working_copy
+from tfg_ir.model.edit_results import EditedModel, finish, working_copy
 from tfg_ir.model.model import Model
 from tfg_ir.model.wrapping import with_signature
 
@@ -35,11 +35,11 @@ def join(
     """
     pairs = list(connect.items() if isinstance(connect, Mapping) else connect)
     notes: list[str] = []
-    with editing(first):
+    with in_file(first.package.name), bulk_allocation():
         head = _side(first, notes)
         sources = [find_end(head, name, "outputs") for name, _ in pairs]
         ours = _outputs(head)
-    with editing(second):
+    with in_file(second.package.name), bulk_allocation():
         tail = _side(second, notes)
         targets = [find_end(tail, name, "inputs") for _, name in pairs]
         theirs = [value for value in _outputs(tail) if value not in targets]

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import Any
 
 from tfg_ir.dialect.diagnostics import Diagnostic
 from tfg_ir.dialect.verifier import check
-from tfg_ir.errors import EditError, Error
+from tfg_ir.errors import EditError
 from tfg_ir.formats.package import Format, MetaGraph, Package
-from tfg_ir.ir.traversal import bulk_allocation
 from tfg_ir.model.model import Model
 from tfg_ir.model.optimizing import node_count
 from tfg_ir.passes.context import PassContext
@@ -28,17 +26,6 @@ class EditedModel(Model):
         super().__init__(package)
         self.summary = summary
         """What the command prints with `--json`."""
-
-
-@contextmanager
-def editing(model: Model) -> Iterator[None]:
-    """Errors inside name the model's file."""
-    try:
-        with bulk_allocation():
-            yield
-    except Error as error:
-        error.file = error.file or model.package.name
-        raise
 
 
 def working_copy(package: Package, *, functional: bool = True) -> Package:

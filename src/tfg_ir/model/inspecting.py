@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from tfg_ir.errors import Error, FormatError, NotFoundError, suggest
+from tfg_ir.dialect.names import Names, listed
+from tfg_ir.errors import FormatError, NotFoundError, in_file, suggest
 from tfg_ir.formats.checkpoint import Checkpoint, is_checkpoint, open_checkpoint
 from tfg_ir.formats.files import PathLike
 from tfg_ir.formats.foreign import CHECKPOINT
@@ -20,24 +20,11 @@ if TYPE_CHECKING:
     from tfg_ir.model.model import Model
 
 
-@contextmanager
-def _naming(model: Model) -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        error.file = error.file or model.package.name
-        raise
-
-
-def _listed(names: str | Iterable[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
-
-
 def cost(
     model: Model,
     *,
     signature: str | None = None,
-    outputs: str | Iterable[str] | None = None,
+    outputs: Names | None = None,
     shapes: Mapping[str, Sequence[int | None]] | None = None,
     batch: int = 1,
     depth: int | None = None,
@@ -49,11 +36,11 @@ def cost(
     """
     from tfg_ir.reports.cost import model_cost
 
-    with _naming(model):
+    with in_file(model.package.name):
         return model_cost(
             model.package.metagraph(),
             signature=signature,
-            outputs=_listed(outputs),
+            outputs=listed(outputs),
             shapes=shapes,
             batch=batch,
             depth=depth,
@@ -65,7 +52,7 @@ def draw(
     path: PathLike | None = None,
     *,
     signature: str | None = None,
-    outputs: str | Iterable[str] | None = None,
+    outputs: Names | None = None,
     function: str | None = None,
     everything: bool = False,
     around: str | None = None,
@@ -81,8 +68,8 @@ def draw(
 
     if path is not None:
         drawing.picture_format(path)
-    with _naming(model):
-        metagraph, ends = model.package.metagraph(), _listed(outputs)
+    with in_file(model.package.name):
+        metagraph, ends = model.package.metagraph(), listed(outputs)
         module = metagraph.module
         if function is not None:
             graph = module.function(function)
@@ -116,7 +103,7 @@ def scan(model: Model) -> list[dict[str, Any]]:
 
     package = model.package
     findings: list[dict[str, Any]] = []
-    with _naming(model):
+    with in_file(model.package.name):
         for metagraph in package.metagraphs:
             loading = []
             if metagraph.module.graph is not None:
@@ -137,7 +124,7 @@ def weights(source: Model | Checkpoint, *, checkpoint: PathLike | None = None) -
     """Variables, then constants, by name. Each is read when its `numpy()` is called."""
     if isinstance(source, Checkpoint):
         return by_name(stored_variables(source))
-    with _naming(source):
+    with in_file(source.package.name):
         metagraph = source.package.metagraph()
         variables = _variables(source.package, metagraph, checkpoint)
         return by_name([*variables.values(), *constants(metagraph.module)])
@@ -188,13 +175,13 @@ def run_difference(
     after: Model,
     *,
     feeds: Mapping[str, Any] | None = None,
-    outputs: str | Iterable[str] | None = None,
+    outputs: Names | None = None,
     signature: str | None = None,
 ) -> dict[str, Any]:
     """Run both on the same inputs. `mismatch` names the first tensor that differs, if any does."""
     from tfg_ir.model.checking import compare
 
-    report = compare(before, after, feeds=feeds, outputs=_listed(outputs), signature=signature)
+    report = compare(before, after, feeds=feeds, outputs=listed(outputs), signature=signature)
     return {
         "judge": report.judge,
         "outputs": report.output_count,

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from tfg_ir.errors import Error, FormatError, LimitError
+from tfg_ir.errors import FormatError, LimitError, in_file
 from tfg_ir.formats.containers import ReadOptions, decode_package
 from tfg_ir.formats.detect import detect_format
 from tfg_ir.formats.files import PathLike, decode_text, text_encoding
@@ -40,7 +38,7 @@ def read_package(
 def _from_path(given: Path, options: ReadOptions) -> Package:
     notes: list[str] = []
     path = locate(given, notes)
-    with _naming(str(path)):
+    with in_file(str(path)):
         if path.stat().st_size > MAX_PROTO_BYTES:
             _check_is_text(path)
         data = path.read_bytes()
@@ -108,7 +106,7 @@ def _read_op_list(source: PathLike | Message) -> list[Message]:
     """The `OpDef`s of an `OpList`: a proto of TensorFlow's, or a file in text or binary."""
     if not isinstance(source, str | os.PathLike):
         return list(parse("OpList", source.SerializeToString()).op)
-    with _naming(os.fspath(source)):
+    with in_file(os.fspath(source)):
         data = Path(source).read_bytes()
         if text_encoding(data) != "utf-8" or not _is_binary_op_list(data):
             from tfg_ir.formats.prototext import parse_text
@@ -125,12 +123,3 @@ def _is_binary_op_list(data: bytes) -> bool:
         return all(f.number == 1 and bytes(f.payload[:1]) == b"\n" for f in scan(data))
     except FormatError:
         return False
-
-
-@contextmanager
-def _naming(file: str) -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        error.file = error.file or file
-        raise

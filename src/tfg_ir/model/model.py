@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal
 
 from tfg_ir.dialect.graphs import Function, Graph, Module
+from tfg_ir.dialect.names import Names, Tensors, listed
 from tfg_ir.errors import EditError, FormatError
 from tfg_ir.formats.detect import output_format
 from tfg_ir.formats.files import PathLike
@@ -22,11 +23,9 @@ if TYPE_CHECKING:
     from tfg_ir.model.edit_results import EditedModel
     from tfg_ir.model.freeze import FrozenModel
     from tfg_ir.model.optimizing import OptimizeReport
-    from tfg_ir.model.wrapping import Tensors
     from tfg_ir.reports.weights import Weight
     from tfg_ir.rewrite.rule import Rule
 
-Names: TypeAlias = str | Iterable[str]
 
 _TENSORFLOW_MODULES = {
     Format.GRAPHDEF: "tensorflow.core.framework.graph_pb2",
@@ -38,7 +37,7 @@ _TENSORFLOW_MODULES = {
 def load(
     source: PathLike | bytes | Message,
     *,
-    tags: str | Iterable[str] | None = None,
+    tags: Names | None = None,
     op_list: PathLike | Message | None = None,
 ) -> Model:
     """Read a model, exactly as it is, in whatever format it has.
@@ -88,7 +87,7 @@ class Model:
     def tag_sets(self) -> list[tuple[str, ...]]:
         return [metagraph.tags for metagraph in self.package.metagraphs]
 
-    def select(self, tags: str | Iterable[str]) -> Model:
+    def select(self, tags: Names) -> Model:
         """A model of only the metagraph with these tags. Edits to its graph show in both."""
         return Model(self.package.with_metagraphs([self.package.metagraph(tags)]))
 
@@ -139,12 +138,12 @@ class Model:
 
         return optimize(
             self.package,
-            inputs=_listed(inputs),
-            outputs=_listed(outputs),
+            inputs=listed(inputs),
+            outputs=listed(outputs),
             passes=passes,
             rules=list(rules),
             fast_math=fast_math,
-            skip=_listed(skip),
+            skip=listed(skip),
             check=check,
             feeds=feeds,
         )
@@ -153,7 +152,7 @@ class Model:
         """Apply these rules and nothing else, in place. Returns how often each fired."""
         from tfg_ir.model.rewriting import rewrite
 
-        return rewrite(self.package, rules, _listed(inputs), _listed(outputs))
+        return rewrite(self.package, rules, listed(inputs), listed(outputs))
 
     def explain(self, rule: Rule, node: str | Operation) -> str:
         """Why a rule does not rewrite a node, or that it does."""
@@ -368,10 +367,6 @@ class Model:
         functions = sum(len(module.functions) for module in modules)
         name = "" if self.package.name is None else f" {self.package.name!r}"
         return f"<Model{name}: {self.format.description}, {nodes:,} nodes, {functions:,} functions>"
-
-
-def _listed(names: Names) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
 
 
 def _as_module(contents: Graph | Module) -> Module:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tfg_ir.analysis.ends import likely_outputs
 from tfg_ir.dialect.graphs import split_tensor_name
-from tfg_ir.errors import Error, EvaluationError, NotFoundError, suggest
+from tfg_ir.dialect.names import Names, listed
+from tfg_ir.errors import EvaluationError, NotFoundError, in_file, suggest
 from tfg_ir.formats.files import PathLike
 from tfg_ir.formats.package import MetaGraph
 from tfg_ir.formats.signatures import (
@@ -34,10 +34,10 @@ if TYPE_CHECKING:
 def run(
     model: Model,
     feeds: Mapping[str, Any] | None = None,
-    outputs: str | Iterable[str] | None = None,
+    outputs: Names | None = None,
     *,
     signature: str | None = None,
-    tags: str | Iterable[str] | None = None,
+    tags: Names | None = None,
     checkpoint: PathLike | None = None,
 ) -> dict[str, Array]:
     """The value of each output, under the name by which it was asked for.
@@ -47,7 +47,7 @@ def run(
     the checkpoint on every call.
     """
     metagraph = model.package.metagraph(tags)
-    with blaming(model):
+    with in_file(model.package.name):
         wanted = listed(outputs)
         ends = Ends(metagraph, default_signature(metagraph, signature, is_needed=not wanted))
         fetched = ends.outputs(wanted)
@@ -56,24 +56,11 @@ def run(
         return {name: _owned(name, result) for name, result in zip(fetched, results)}
 
 
-def listed(names: str | Iterable[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
-
-
 def _owned(name: str, result: Array) -> Array:
     is_plain = result.dtype.kind != "O" or not result.size or isinstance(result.flat[0], bytes)
     require(is_plain, f"{name!r} is a handle or a list, which has no value outside the graph")
     reserve(result.shape, result.dtype)
     return np.array(result, order="C")
-
-
-@contextmanager
-def blaming(model: Model) -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        error.file = error.file or model.package.name
-        raise
 
 
 def callable_signatures(metagraph: MetaGraph) -> dict[str, Signature]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import TypeAlias
 
 from tfg_ir.analysis.effects import is_handle
 from tfg_ir.analysis.ends import recorded_type
@@ -12,6 +11,7 @@ from tfg_ir.analysis.shapes import infer_shapes
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import Graph, split_tensor_name
 from tfg_ir.dialect.kinds import MISSING
+from tfg_ir.dialect.names import Tensors, listed
 from tfg_ir.errors import EditError
 from tfg_ir.formats.package import SERVE, Format, MetaGraph, Package
 from tfg_ir.formats.signatures import DEFAULT_SIGNATURE, Signature, TensorInfo, encode_signature
@@ -23,9 +23,6 @@ from tfg_ir.ir.values import Value
 from tfg_ir.limits import MAX_RESULTS
 from tfg_ir.model.saving import VARIABLE_OPS
 from tfg_ir.model.text_checks import check_exportable
-
-Tensors: TypeAlias = Mapping[str, str] | Iterable[str]
-"""Names of tensors, with or without keys."""
 
 _TABLE_INITIALIZERS = ("InitializeTable", "LookupTableImport")
 
@@ -80,7 +77,7 @@ def with_signature(package: Package, inputs: Tensors | None, outputs: Tensors) -
 
 def _resolve(graph: Graph, tensors: Tensors) -> dict[str, Value]:
     if not isinstance(tensors, Mapping):
-        names = [tensors] if isinstance(tensors, str) else list(tensors)
+        names = listed(tensors)
         tensors = {default_key(name): name for name in names}
         if len(tensors) < len(names):
             raise EditError("two of the tensors would have the same key; give them keys")
