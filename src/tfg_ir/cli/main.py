@@ -54,10 +54,10 @@ def tfg() -> None:
 
 def invoke(arguments: Sequence[str]) -> int:
     """Run one command line in this process, and give its exit status."""
-    return exit_status(lambda: _dispatch(arguments))
+    return exit_status(lambda: dispatch(arguments))
 
 
-def _dispatch(arguments: Sequence[str]) -> int:
+def dispatch(arguments: Sequence[str]) -> int:
     """`click`'s own entry point has other ideas of how interrupts and closed pipes end."""
     if instruction := os.environ.get(_COMPLETION_VARIABLE):
         from click.shell_completion import shell_complete
@@ -77,4 +77,4 @@ def _dispatch(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
-    run(lambda: _dispatch(sys.argv[1:]))
+    run(lambda: dispatch(sys.argv[1:]))

@@ -15,6 +15,8 @@ from typing import NoReturn
 
 from tfg_ir.errors import Error
 
+INTERNAL_ERROR = 70
+"""`EX_SOFTWARE`: no command gives it a meaning of its own, as some do to 1 and 2."""
 INTERRUPTED = 130
 PIPE_CLOSED = 141
 """What a shell reports for a program that SIGPIPE ended."""
@@ -33,10 +35,22 @@ def printable(text: str, *, keep: str = "") -> str:
 def run(main: Callable[[], int | None]) -> NoReturn:
     """Be the whole process. Freeing a large graph takes a while, so nothing is torn down."""
     gc.disable()
-    signal.signal(signal.SIGTERM, _terminate)
+    for name in ("SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number is not None and signal.getsignal(number) is signal.SIG_DFL:  # mind `nohup`
+            signal.signal(number, _terminate)
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # it was closed, or there is no console
+            setattr(sys, name, open(os.devnull, mode, encoding="utf-8"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    status = exit_status(main)
+    try:
+        status = exit_status(main)
+    except Exception as bug:
+        if sys.flags.dev_mode:
+            raise
+        _fail(_describe_bug(bug))
+        status = INTERNAL_ERROR
     with suppress(OSError, ValueError):
         sys.stderr.flush()
     if sys.getprofile() or sys.gettrace():
@@ -47,6 +61,22 @@ def run(main: Callable[[], int | None]) -> NoReturn:
 def _terminate(number: int, frame: object) -> NoReturn:
     """Unwind, so that a save in progress clears up after itself."""
     sys.exit(128 + number)
+
+
+def describe(error: Error) -> str:
+    """Further lines are indented, so that no name in it can pass for a message of its own."""
+    text, excerpt = str(error), f"\n{error.excerpt}" if error.excerpt else ""
+    return re.sub(r"\n(?=\S)", "\n  ", text.removesuffix(excerpt)) + excerpt
+
+
+def _describe_bug(bug: Exception) -> str:
+    import traceback
+
+    frame = traceback.extract_tb(bug.__traceback__)[-1]
+    return (
+        f"a bug in tfg-ir: {type(bug).__name__}: {bug} (at {frame.filename}:{frame.lineno}); "
+        "PYTHONDEVMODE=1 shows the whole stack"
+    )
 
 
 def exit_status(main: Callable[[], int | None]) -> int:
@@ -60,7 +90,7 @@ def exit_status(main: Callable[[], int | None]) -> int:
             status = stop.code
         sys.stdout.flush()
     except Error as error:
-        return _fail(str(error))
+        return _fail(describe(error))
     except KeyboardInterrupt:
         return INTERRUPTED
     except OSError as error:
