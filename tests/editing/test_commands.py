@@ -39,7 +39,7 @@ def test_the_halves_that_extract_makes_join_again(tfg):
     tfg("extract in.pb -o a.pb --inputs x --outputs middle")
     summary = tfg("extract in.pb -o b.mlir --inputs middle --outputs y --json")
     assert summary["inputs"]["middle"] == {
-        "name": "middle:0",
+        "tensor": "middle:0",
         "dtype": "float32",
         "shape": [None, 4],
     }

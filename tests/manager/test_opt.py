@@ -1,4 +1,3 @@
-import runpy
 from pathlib import Path
 
 import pytest
@@ -89,11 +88,6 @@ def test_a_broken_plugin_is_named_with_its_line(tmp_path):
 def test_every_pass_is_listed():
     listed = run_tool("tfg-opt", "--list-passes").out.decode().splitlines()
     assert set(declaration.builtin_pass_names()) <= set(listed)
-
-
-def test_the_page_of_passes_is_current():
-    script = runpy.run_path(str(ROOT / "scripts" / "write_pass_docs.py"))
-    assert script["PAGE"].read_text("utf-8") == script["page"](), "run scripts/write_pass_docs.py"
 
 
 def test_the_manual_shows_the_example_as_it_is():

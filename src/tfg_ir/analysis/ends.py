@@ -39,7 +39,14 @@ def likely_outputs(graph: Graph) -> list[Value]:
     ends = [op for op in graph if _is_result(op)]
     fed = _readers(likely_inputs(graph))
     chosen = [op for op in ends if op in fed] or ends
-    return [op.outputs[0] for op in chosen]
+    return list(dict.fromkeys(value for op in chosen for value in _results_of(op)))
+
+
+def _results_of(op: Operation) -> list[Value]:
+    """Of a loss, people want the logits that it was computed from."""
+    if op.kind.name.endswith("CrossEntropyWithLogits") and op.inputs and op.inputs[0].op:
+        return [op.inputs[0], op.outputs[0]]
+    return [op.outputs[0]]
 
 
 def _readers(values: list[Value]) -> set[Operation]:
@@ -60,6 +67,8 @@ def _is_result(op: Operation) -> bool:
             if not _is_housekeeping(user):
                 return False
     if not op.outputs or op.kind.name in _NEVER_RESULTS or _is_housekeeping(op):
+        return False
+    if op.is_a("Identity") and any(v.op and v.op.is_a("Switch") for v in op.inputs):
         return False
     return not any(map(is_handle, op.inputs)) and not (op.kind.is_standard and is_handle(op.output))
 

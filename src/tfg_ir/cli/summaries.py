@@ -64,7 +64,7 @@ def save_and_report(model: EditedModel, output: str, format: str | None, as_json
 
 
 def _end_row(end: Mapping[str, Any]) -> tuple[str, ...]:
-    return end["name"], end["dtype"] or "", format_shape(end["shape"])
+    return end["tensor"], end["dtype"] or "", format_shape(end["shape"])
 
 
 def _print_rows(title: str, rows: list[tuple[str, ...]]) -> None:

@@ -66,7 +66,7 @@ def extract(
             "inputs": {name: describe(value) for name, value in new_inputs.items()},
             "outputs": {name: describe(ends[value]) for name, value in fetched.items()},
         }
-        tensors = [[end["name"] for end in side.values()] for side in details.values()]
+        tensors = [[end["tensor"] for end in side.values()] for side in details.values()]
         state = next((op for op in graph if op in kept and op.kind.name in STATE_OPS), None)
         if state is not None and (package.checkpoint or package.folder):
             return finish(_frozen(package, tensors, saved_model, notes), [source], notes, **details)
@@ -129,7 +129,7 @@ def _dtype_as_read(value: Value) -> Any:
 def describe(value: Value) -> dict[str, Any]:
     dtype, shape = recorded_type(value)
     return {
-        "name": value.name,
+        "tensor": value.name,
         "dtype": dtype and dtype.name,
         "shape": None if shape is None else list(shape),
     }
