@@ -119,7 +119,10 @@ def clone_all(ops: Iterable[Operation], mapping: dict[Value, Value]) -> list[Ope
             new, op.kind, (), types, op.attributes, op.name, op.device, (), op.control is not None
         )
         new.assigned_device, new.location, new.origin = op.assigned_device, op.location, op.origin
-        mapping.update(zip(op.results, new.results))
+        for value in op.outputs:
+            mapping[value] = new.outputs[value.index]
+        if op.control is not None:
+            mapping[op.control] = new.token
         pairs.append((op, new))
         for region in op.regions:
             new_region = new.add_region(Region())
@@ -127,8 +130,7 @@ def clone_all(ops: Iterable[Operation], mapping: dict[Value, Value]) -> list[Ope
                 new_block = new_region.add_block(Block(a.type for a in block.arguments))
                 new_block.reserved = set(block.reserved)
                 mapping.update(zip(block.arguments, new_block.arguments))
-                for inner in block.ops():
-                    new_block.append(copy(inner))
+                new_block.extend([copy(inner) for inner in block.ops()])
         return new
 
     with bulk_allocation():
@@ -136,9 +138,9 @@ def clone_all(ops: Iterable[Operation], mapping: dict[Value, Value]) -> list[Ope
         # Edges come second, since a use may stand before its definition.
         for old, new in pairs:
             if old.inputs:
-                new.set_inputs([mapping.get(value, value) for value in old.inputs])
+                new.set_inputs(map(mapping.get, old.inputs, old.inputs))
             if old.controls:
-                new.set_controls([mapping.get(value, value) for value in old.controls])
+                new.set_controls(map(mapping.get, old.controls, old.controls))
     return copies
 
 
