@@ -15,7 +15,7 @@ def are_compatible(first: Type, second: Type) -> bool:
         return True
     if not (isinstance(first, TensorType) and isinstance(second, TensorType)):
         return False
-    return _dtypes_agree(first.dtype, second.dtype) and _shapes_agree(first.shape, second.shape)
+    return _dtypes_agree(first.dtype, second.dtype) and shapes_agree(first.shape, second.shape)
 
 
 def have_one_dtype(first: Type, second: Type) -> bool:
@@ -36,7 +36,7 @@ def _dtypes_agree(first: DType, second: DType) -> bool:
     return same_count and all(map(are_compatible, first.subtypes, second.subtypes))
 
 
-def _shapes_agree(first: Shape, second: Shape) -> bool:
+def shapes_agree(first: Shape, second: Shape) -> bool:
     if first is None or second is None:
         return True
     return len(first) == len(second) and all(

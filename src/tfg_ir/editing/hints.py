@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from tfg_ir.analysis.effects import takes_functions
 from tfg_ir.analysis.ends import recorded_type
 from tfg_ir.analysis.shapes import infer_node
+from tfg_ir.dialect.compatibility import shapes_agree
 from tfg_ir.dialect.graphs import Function
 from tfg_ir.dialect.queries import FAMILY
 from tfg_ir.dialect.symbols import referenced_functions
@@ -28,12 +29,6 @@ def set_shape(value: Value, shape: Shape) -> None:
         value.type = TensorType(value.type.dtype, shape)
 
 
-def are_compatible(one: Shape, other: Shape) -> bool:
-    if one is None or other is None:
-        return True
-    return len(one) == len(other) and all(None in (a, b) or a == b for a, b in zip(one, other))
-
-
 def infer_from_records(ops: Sequence[Operation]) -> None:
     """Refine these nodes, in order, believing what the file says of the shapes of their inputs."""
     for op in ops:
@@ -50,7 +45,7 @@ def shape_changed(
 ) -> None:
     """`value` stands where a tensor of the shape `old` stood, for these or all its readers."""
     new = recorded_shape(value)
-    workspace.outside.describe(value, lambda given: given if are_compatible(given, new) else new)
+    workspace.outside.describe(value, lambda given: given if shapes_agree(given, new) else new)
     # Small integers may be the shape of something else.
     is_sizes = value.dtype is not None and value.dtype.is_integer and len(new or ()) <= 2
     if new != old or is_sizes:

@@ -8,9 +8,10 @@ from collections.abc import Mapping
 
 from tfg_ir.analysis.effects import MERGE_OPS, PLACEHOLDER_OPS
 from tfg_ir.dialect.boundary import Boundary
+from tfg_ir.dialect.compatibility import shapes_agree
 from tfg_ir.dialect.graphs import Graph, Module, split_tensor_name
 from tfg_ir.dialect.symbols import called_function
-from tfg_ir.editing.hints import are_compatible, recorded_shape
+from tfg_ir.editing.hints import recorded_shape
 from tfg_ir.editing.outside import invalidate
 from tfg_ir.editing.places import is_back_edge
 from tfg_ir.editing.workspace import Workspace, become
@@ -84,7 +85,7 @@ def _tensor_for(op: Operation, given: object) -> Tensor:
     shape = recorded_shape(op.output)
     if tensor.shape == () and shape and None not in shape:
         return Tensor(tensor.dtype, tuple(size or 0 for size in shape), tensor.data)
-    if not are_compatible(shape, tensor.shape):
+    if not shapes_agree(shape, tensor.shape):
         raise EditError(f"its shape is {shape}, and the value's is {tensor.shape}", node=op.name)
     return tensor
 

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping
 from tfg_ir.analysis.ends import likely_inputs, likely_outputs
 from tfg_ir.analysis.shapes import infer_shapes
 from tfg_ir.dialect.boundary import Boundary
-from tfg_ir.editing.hints import are_compatible, recorded_shape
+from tfg_ir.dialect.compatibility import shapes_agree
+from tfg_ir.editing.hints import recorded_shape
 from tfg_ir.editing.joining import absorb
 from tfg_ir.editing.outside import invalidate
 from tfg_ir.errors import EditError, in_file
@@ -102,7 +103,7 @@ def _check_fit(source: Value, target: Value, targets: list[Value]) -> None:
     if source.is_control:
         raise EditError(f"{source.name!r} is not a tensor")
     dtypes = {value.dtype.base for value in (source, target) if value.dtype is not None}
-    if len(dtypes) > 1 or not are_compatible(recorded_shape(source), recorded_shape(target)):
+    if len(dtypes) > 1 or not shapes_agree(recorded_shape(source), recorded_shape(target)):
         raise EditError(
             f"{source.name!r} is {source.description}, "
             f"but {target.name!r} takes {target.description}"

@@ -64,7 +64,7 @@ def draw(
     Of a model with signatures it shows what one of them needs, unless `everything` is set.
     """
     from tfg_ir.reports import drawing
-    from tfg_ir.reports.endpoints import find_endpoints, signatures_of
+    from tfg_ir.reports.endpoints import callable_signatures, find_endpoints
 
     if path is not None:
         drawing.picture_format(path)
@@ -82,7 +82,9 @@ def draw(
                 raise NotFoundError(f"there are only functions; choose with --function: {names}")
         else:
             graph = None
-            if (signature is not None or signatures_of(metagraph)) and not (everything or around):
+            if (signature is not None or callable_signatures(metagraph)) and not (
+                everything or around
+            ):
                 ends = [value.name for value in find_endpoints(metagraph, signature, ends).outputs]
         dot = drawing.to_dot(
             graph or metagraph.graph,

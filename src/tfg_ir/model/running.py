@@ -15,9 +15,6 @@ from tfg_ir.formats.files import PathLike
 from tfg_ir.formats.package import MetaGraph
 from tfg_ir.formats.signatures import (
     DEFAULT_SIGNATURE,
-    INIT_OP_SIGNATURE,
-    TRAIN_OP_SIGNATURE,
-    Signature,
 )
 from tfg_ir.freezing.choosing import ends as signature_ends
 from tfg_ir.ir.tensors import Array
@@ -25,6 +22,7 @@ from tfg_ir.ir.values import Value
 from tfg_ir.model.feeds import as_feed
 from tfg_ir.model.sessions import Session
 from tfg_ir.ops.kernels.checks import require, reserve
+from tfg_ir.reports.endpoints import callable_signatures
 from tfg_ir.schemas import Message
 
 if TYPE_CHECKING:
@@ -61,11 +59,6 @@ def _owned(name: str, result: Array) -> Array:
     require(is_plain, f"{name!r} is a handle or a list, which has no value outside the graph")
     reserve(result.shape, result.dtype)
     return np.array(result, order="C")
-
-
-def callable_signatures(metagraph: MetaGraph) -> dict[str, Signature]:
-    hidden = (INIT_OP_SIGNATURE, TRAIN_OP_SIGNATURE)
-    return {key: found for key, found in metagraph.signatures.items() if key not in hidden}
 
 
 def default_signature(metagraph: MetaGraph, key: str | None, is_needed: bool) -> str | None:

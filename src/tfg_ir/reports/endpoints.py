@@ -21,7 +21,8 @@ class Endpoints(NamedTuple):
     """The signature's dense inputs."""
 
 
-def signatures_of(metagraph: MetaGraph) -> dict[str, Signature]:
+def callable_signatures(metagraph: MetaGraph) -> dict[str, Signature]:
+    """Without those that only name the init op or the train op."""
     listed = metagraph.signatures.items()
     return {key: signature for key, signature in listed if key not in BOOKKEEPING_SIGNATURES}
 
@@ -30,7 +31,7 @@ def find_endpoints(
     metagraph: MetaGraph, signature: str | None = None, outputs: Sequence[str] = ()
 ) -> Endpoints:
     """By default `serving_default`, or the first signature, or else the likely ends."""
-    graph, signatures = metagraph.graph, signatures_of(metagraph)
+    graph, signatures = metagraph.graph, callable_signatures(metagraph)
     if signature is None and signatures:
         signature = DEFAULT_SIGNATURE if DEFAULT_SIGNATURE in signatures else min(signatures)
     inputs = {value: recorded_type(value)[1] for value in likely_inputs(graph)}

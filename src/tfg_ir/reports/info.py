@@ -10,9 +10,10 @@ from tfg_ir.analysis.ends import likely_inputs, likely_outputs, recorded_type
 from tfg_ir.errors import FormatError
 from tfg_ir.formats.package import MetaGraph, Package
 from tfg_ir.formats.saved_model import checkpoint_files
-from tfg_ir.formats.signatures import BOOKKEEPING_SIGNATURES, TensorInfo
+from tfg_ir.formats.signatures import TensorInfo
 from tfg_ir.ir.values import Value
 from tfg_ir.reports.census import take_census
+from tfg_ir.reports.endpoints import callable_signatures
 from tfg_ir.reports.variables import list_variables
 
 
@@ -40,8 +41,7 @@ def _metagraph_info(metagraph: MetaGraph) -> dict[str, Any]:
             "inputs": _tensors(signature.inputs),
             "outputs": _tensors(signature.outputs),
         }
-        for key, signature in metagraph.signatures.items()
-        if key not in BOOKKEEPING_SIGNATURES
+        for key, signature in callable_signatures(metagraph).items()
     }
     unsigned = None if signatures else graph
     return {

@@ -12,7 +12,7 @@ from tfg_ir.formats.package import MetaGraph
 from tfg_ir.formats.references import Role
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import upstream
-from tfg_ir.reports.endpoints import signatures_of
+from tfg_ir.reports.endpoints import callable_signatures
 from tfg_ir.schemas import Message
 
 _HOOKS = ("_create_resource", "_initialize", "_destroy_resource", "_restore_from_tensors")
@@ -45,7 +45,7 @@ class Reach:
         nodes = self._nodes(name for each in listed for name in each.node_list.value)
         hooks = self._functions(_loading_functions(proto.object_graph_def))
         yield "loading", [*loading, *nodes, *hooks]
-        signatures = signatures_of(self._metagraph)
+        signatures = callable_signatures(self._metagraph)
         for key, signature in signatures.items():
             tensors = (name for info in signature.outputs.values() for name in info.tensors)
             yield f"signature {key}", self._nodes(tensors)
