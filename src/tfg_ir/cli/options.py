@@ -38,6 +38,12 @@ op_list_option = click.option(
     type=click.Path(dir_okay=False),
     help="Definitions of custom ops: an OpList, in text or binary.",
 )
+checkpoint_option = click.option(
+    "--checkpoint", metavar="PREFIX", help="Variables, if not the model's own."
+)
+check_option = click.option(
+    "--check", is_flag=True, help="Run the model before and after; write nothing if they differ."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 

@@ -17,12 +17,9 @@ import numpy as np
 from tfg_ir.errors import FormatError
 from tfg_ir.formats.files import PathLike, atomic_file
 from tfg_ir.ir.tensors import Array, Tensor
-from tfg_ir.limits import MAX_TENSOR_BYTES
+from tfg_ir.limits import MAX_GROWTH_BYTES, MAX_TENSOR_BYTES
 from tfg_ir.reports.places import escaped, shortened
 from tfg_ir.reports.weights import Weight, by_name
-
-MAX_GROWTH_BYTES = 2**26
-"""By how much writing may enlarge one tensor that is stored compactly, such as a splat."""
 
 _MAX_NUMPY_RANK = 32
 _MAX_NAME = 4096
@@ -52,7 +49,7 @@ def save_weights(weights: Iterable[Weight], path: PathLike) -> Saved:
         raise FormatError("weights are written as .npz or .safetensors", file=str(path))
     converter = _Converter(is_npz=suffix == ".npz")
     with atomic_file(path) as stream:
-        write = _write_npz if converter.is_npz else _write_safetensors
+        write = write_npz if converter.is_npz else _write_safetensors
         write(converter.arrays(weights), stream)
     return Saved(converter.written, converter.notes())
 
@@ -114,7 +111,7 @@ class _Converter:
         return array.astype(wider)
 
 
-def _write_npz(arrays: Iterable[tuple[str, Array]], stream: BinaryIO) -> None:
+def write_npz(arrays: Iterable[tuple[str, Array]], stream: BinaryIO) -> None:
     """Not `np.savez`, which takes some names for its own parameters."""
     with zipfile.ZipFile(stream, "w") as archive:
         for name, array in arrays:

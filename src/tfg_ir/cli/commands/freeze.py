@@ -37,9 +37,7 @@ if TYPE_CHECKING:
 @click.option(
     "--state-as-io", is_flag=True, help="Make variables that are written inputs and outputs."
 )
-@click.option(
-    "--check", is_flag=True, help="Run the model before and after; write nothing if they differ."
-)
+@options.check_option
 @feed_option
 @options.op_list_option
 @options.json_option

@@ -31,9 +31,7 @@ from tfg_ir.cli.render import echo, format_bytes, print_json, print_notes, print
     "--fast-math", is_flag=True, help="Also use rules that ignore NaN, infinity and -0.0."
 )
 @options.list_option("--skip", metavar="RULE,...", help="Turn off these rules.")
-@click.option(
-    "--check", is_flag=True, help="Run the model before and after; write nothing if they differ."
-)
+@options.check_option
 @feed_option
 @click.option("-v", "--verbose", is_flag=True, help="Count how often each rule fired.")
 @options.tags_option

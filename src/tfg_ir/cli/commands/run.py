@@ -29,7 +29,7 @@ _SHOWN_ELEMENTS = 100
 )
 @click.option("--signature", metavar="KEY", help="By default, serving_default or the only one.")
 @options.tags_option
-@click.option("--checkpoint", metavar="PREFIX", help="Variables, if not the model's own.")
+@options.checkpoint_option
 @options.op_list_option
 def command(
     path: str,
@@ -69,18 +69,12 @@ def _print(array: Array) -> None:
 
 
 def _save(results: dict[str, Array], path: str) -> None:
-    """Not `np.savez`, which takes some names for its own parameters."""
-    import zipfile
-
-    import numpy as np
-
     from tfg_ir.formats.files import atomic_file
+    from tfg_ir.reports.archives import write_npz
 
-    with atomic_file(path) as stream, zipfile.ZipFile(stream, "w") as archive:
-        for name, array in results.items():
-            entry = zipfile.ZipInfo(f"{printable(name)}.npy")
-            with archive.open(entry, "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, _portable(name, array), allow_pickle=False)
+    arrays = ((printable(name), _portable(name, array)) for name, array in results.items())
+    with atomic_file(path) as stream:
+        write_npz(arrays, stream)
 
 
 def _portable(name: str, array: Array) -> Array:

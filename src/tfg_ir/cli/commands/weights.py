@@ -18,7 +18,7 @@ from tfg_ir.cli import looking, options, render
     type=click.Path(readable=False),
     help="Export them to a .npz or a .safetensors file.",
 )
-@click.option("--checkpoint", metavar="PREFIX", help="Variables, if not the model's own.")
+@options.checkpoint_option
 @options.tags_option
 @options.op_list_option
 @options.json_option
