@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from tfg_ir.analysis.cycles import illegal_cycles
 from tfg_ir.analysis.definition_checks import DefinitionChecks
+from tfg_ir.dialect import colocation
 from tfg_ir.dialect.compatibility import have_one_dtype
 from tfg_ir.dialect.diagnostics import Diagnostic, error, warning
 from tfg_ir.dialect.graphs import Function, Graph, Module, declared_name
@@ -13,7 +14,7 @@ from tfg_ir.dialect.kinds import MISSING
 from tfg_ir.dialect.symbols import CALL_OPS, called_function, is_legacy_call, symbols_in
 from tfg_ir.dialect.verifier import verify
 from tfg_ir.errors import suggest
-from tfg_ir.ir.attributes import ArrayAttr, DictAttr, StringAttr
+from tfg_ir.ir.attributes import DictAttr
 from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.kinds import OpKind, Trait
 from tfg_ir.ir.operations import Operation
@@ -25,7 +26,6 @@ from tfg_ir.ops.registry import standard_op_names
 
 Faults = Iterator[Diagnostic]
 
-_COLOCATION_PREFIX = "loc:@"
 # Looking for near names takes time in proportion to the graph.
 _MAX_SUGGESTIONS = 3
 
@@ -191,10 +191,8 @@ def _duplicate_faults(ops: list[Operation], arguments: set[str]) -> Faults:
 
 
 def _colocation_faults(op: Operation, graph: Graph, arguments: set[str]) -> Faults:
-    listed = op.attributes.typed("_class", ArrayAttr)
-    for item in listed.items if listed else ():
-        if isinstance(item, StringAttr) and item.value.startswith(_COLOCATION_PREFIX):
-            name = item.value.removeprefix(_COLOCATION_PREFIX)
+    for name in map(colocation.target, colocation.entries(op)):
+        if name is not None:
             is_near = op.block is not None and name in op.block.names
             if not is_near and name not in graph and name not in arguments:
                 yield warning(op, f"is colocated with {name!r}, but there is no such node")

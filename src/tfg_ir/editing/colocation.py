@@ -1,19 +1,13 @@
-"""`_class`, by which a node asks to share a device with others that it names."""
+"""Keeping the entries of `_class` true while their nodes are renamed and removed."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
+from tfg_ir.dialect import colocation
 from tfg_ir.dialect.graphs import Graph
-from tfg_ir.ir.attributes import ArrayAttr, Attribute, StringAttr
+from tfg_ir.ir.attributes import ArrayAttr, Attribute
 from tfg_ir.ir.operations import COLOCATIONS, Operation
-
-_PREFIX = "loc:@"
-
-
-def _entries(op: Operation) -> tuple[Attribute, ...]:
-    listed = op.attributes.typed("_class", ArrayAttr)
-    return listed.items if listed else ()
 
 
 class Colocations:
@@ -28,16 +22,16 @@ class Colocations:
         """Make entries follow their nodes to new names, or go where the new name is `None`."""
         self._refresh()
         changes: dict[Attribute, Attribute | None] = {
-            StringAttr(_PREFIX + old): None if new is None else StringAttr(_PREFIX + new)
+            colocation.entry_for(old): None if new is None else colocation.entry_for(new)
             for old, new in names.items()
         }
         for op in {op: None for old in changes for op in self._followers.pop(old, ())}:
-            self._set(op, (changes.get(entry, entry) for entry in _entries(op)))
+            self._set(op, (changes.get(entry, entry) for entry in colocation.entries(op)))
 
     def inherit(self, heir: Operation, op: Operation) -> None:
-        if _entries(op):
+        if colocation.entries(op):
             self._refresh()
-            self._set(heir, (*_entries(heir), *_entries(op)))
+            self._set(heir, (*colocation.entries(heir), *colocation.entries(op)))
 
     def _set(self, op: Operation, entries: Iterable[Attribute | None]) -> None:
         kept = [entry for entry in dict.fromkeys(entries) if entry is not None]
@@ -45,7 +39,7 @@ class Colocations:
         self._enter(op)
 
     def _enter(self, op: Operation) -> None:
-        for entry in _entries(op):
+        for entry in colocation.entries(op):
             self._followers.setdefault(entry, {})[op] = None
 
     def _refresh(self) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from tfg_ir.analysis.effects import is_handle
 from tfg_ir.analysis.ends import recorded_type
 from tfg_ir.analysis.shapes import infer_shapes
+from tfg_ir.dialect import colocation
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import Graph, split_tensor_name
 from tfg_ir.dialect.kinds import MISSING
@@ -15,7 +16,7 @@ from tfg_ir.dialect.names import Tensors, listed
 from tfg_ir.errors import EditError
 from tfg_ir.formats.package import SERVE, Format, MetaGraph, Package
 from tfg_ir.formats.signatures import DEFAULT_SIGNATURE, Signature, TensorInfo, encode_signature
-from tfg_ir.ir.attributes import ArrayAttr, ShapeAttr, StringAttr
+from tfg_ir.ir.attributes import ShapeAttr
 from tfg_ir.ir.operations import Operation, erase_all
 from tfg_ir.ir.traversal import upstream
 from tfg_ir.ir.types import OPAQUE
@@ -150,7 +151,7 @@ def _cut_out(
         if value.index == 0 and _producer(value) not in kept:
             _producer(stand_in).set_name(_producer(value).name)
         infos[stand_in] = infos[value]._replace(name=stand_in.name)
-    _drop_dangling_colocations(graph)
+    colocation.drop(graph, lambda name: name not in graph)
     if dropped := count + len(stand_ins) - len(graph):
         notes.append(f"left out {dropped:,} of {count:,} nodes, which the signature does not run")
 
@@ -199,15 +200,3 @@ def _check_is_fed(fed: Iterable[Value], fetched: Iterable[Value]) -> None:
     missing = sorted(op.name for op in needed if _must_be_fed(op) and op.output not in given)
     if missing:
         raise EditError(f"the outputs also need {', '.join(map(repr, missing))} among the inputs")
-
-
-def _drop_dangling_colocations(graph: Graph) -> None:
-    for op in graph:
-        groups = op.attributes.typed("_class", ArrayAttr)
-        if groups is not None:
-            kept = [
-                item
-                for item in groups.items
-                if not isinstance(item, StringAttr) or item.value.removeprefix("loc:@") in graph
-            ]
-            op.set_attribute("_class", ArrayAttr(kept) if kept else None)

@@ -6,7 +6,6 @@ from functools import cached_property
 
 from tfg_ir.analysis.effects import DATAFLOW_OPS, PLACEHOLDER_OPS, Effects
 from tfg_ir.dialect.graphs import Graph
-from tfg_ir.ir.attributes import ArrayAttr, StringAttr
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.values import Value
 from tfg_ir.passes.context import PassContext
@@ -54,15 +53,6 @@ class Hazards:
     def is_named(self, op: Operation) -> bool:
         """Whether the outside, or an attribute such as `_class`, refers to it by name."""
         return self._context.is_protected(op) or op.name in self._mentioned
-
-
-def colocation_targets(op: Operation) -> list[str]:
-    listed = op.attributes.entries.get("_class")
-    if not isinstance(listed, ArrayAttr):
-        return []
-    return [
-        item.value.removeprefix("loc:@") for item in listed.items if isinstance(item, StringAttr)
-    ]
 
 
 def is_compiled(op: Operation) -> bool:

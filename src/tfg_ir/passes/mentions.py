@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tfg_ir.dialect import colocation
 from tfg_ir.dialect.kinds import EXTRA_PREFIX
 from tfg_ir.ir.attributes import StringAttr, walk_attributes
 from tfg_ir.ir.operations import Operation
@@ -11,7 +12,7 @@ def mentioned_names(root: Operation) -> set[str]:
     """Every string in an attribute that could be a node's name, as those in `_class` are."""
     dictionaries = {id(op.attributes): op.attributes for op in root.walk()}
     return {
-        attribute.value.removeprefix("loc:@")
+        attribute.value.removeprefix(colocation.PREFIX)
         for dictionary in dictionaries.values()
         for key, value in dictionary.entries.items()
         if not key.startswith(EXTRA_PREFIX)

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from tfg_ir.dialect import colocation
 from tfg_ir.dialect.graphs import Function, Module, declared_name, named
 from tfg_ir.dialect.queries import data_arguments
 from tfg_ir.dialect.symbols import referenced_functions
@@ -16,10 +17,8 @@ from tfg_ir.ir.attributes import (
     Attribute,
     DictAttr,
     ShapeAttr,
-    StringAttr,
     TypeAttr,
 )
-from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.types import RESOURCE, DType, TensorType
@@ -28,7 +27,6 @@ from tfg_ir.ops.registry import op_kind
 from tfg_ir.passes import control_flow as flow
 from tfg_ir.passes import extraction
 from tfg_ir.passes.context import PassContext
-from tfg_ir.passes.hazards import colocation_targets
 from tfg_ir.passes.reuse import arguments_for, returned_by
 
 # A function's attributes that would describe the signature that it used to have.
@@ -169,7 +167,8 @@ def _extract(
     function.attributes = function.attributes.without(*_POSITIONAL)
     if _has_stateful_node(function):
         function.set_attribute("is_stateful", UNIT)
-    _drop_lost_colocations(function.body)
+    # A resource that a node was colocated with, under its old name, still pulls it along.
+    colocation.drop_stale(function.body)
     return function
 
 
@@ -223,15 +222,6 @@ def _has_stateful_node(function: Function) -> bool:
         if "is_stateful" in callee.attributes if callee else op.kind.has(Trait.STATEFUL):
             return True
     return False
-
-
-def _drop_lost_colocations(body: Block) -> None:
-    """A resource that a node was colocated with, under its old name, still pulls it along."""
-    for op in body.ops():
-        if targets := colocation_targets(op):
-            kept = [name for name in targets if name in body.names or name in body.reserved]
-            listed = ArrayAttr(StringAttr(f"loc:@{name}") for name in kept)
-            op.set_attribute("_class", listed if kept else None)
 
 
 def _declare_types(op: Operation) -> None:

@@ -1,0 +1,42 @@
+"""`_class`, by which a node asks to share a device with others that it names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from tfg_ir.ir.attributes import ArrayAttr, Attribute, StringAttr
+from tfg_ir.ir.blocks import Block
+from tfg_ir.ir.operations import Operation
+
+PREFIX = "loc:@"
+
+
+def entries(op: Operation) -> tuple[Attribute, ...]:
+    listed = op.attributes.typed("_class", ArrayAttr)
+    return listed.items if listed else ()
+
+
+def entry_for(name: str) -> Attribute:
+    return StringAttr(PREFIX + name)
+
+
+def target(entry: Attribute) -> str | None:
+    """The node that an entry names. TensorFlow ignores an entry of any other form."""
+    if isinstance(entry, StringAttr) and entry.value.startswith(PREFIX):
+        return entry.value.removeprefix(PREFIX)
+    return None
+
+
+def drop(ops: Iterable[Operation], is_unwanted: Callable[[str], bool]) -> None:
+    """Untie these nodes from those whose names are unwanted."""
+    for op in ops:
+        if "_class" in op.attributes.entries:
+            listed = entries(op)
+            kept = [e for e in listed if (name := target(e)) is None or not is_unwanted(name)]
+            if len(kept) < len(listed):
+                op.set_attribute("_class", ArrayAttr(kept) if kept else None)
+
+
+def drop_stale(block: Block) -> None:
+    """TensorFlow refuses a graph whose `_class` names a node that it lacks."""
+    drop(block.ops(), lambda name: name not in block.names and name not in block.reserved)
