@@ -13,7 +13,7 @@ from tfg_ir.errors import EditError
 from tfg_ir.ir.attributes import ShapeAttr
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import upstream
-from tfg_ir.ir.types import TensorType
+from tfg_ir.ir.types import DType, Shape, TensorType
 from tfg_ir.ir.values import Value
 
 
@@ -29,7 +29,7 @@ def cut(
         if places.of(value).loops:
             raise EditError(f"cannot cut at {value.name!r}, which is inside a loop")
     guarded = [value for value in inputs if places.of(value).branches]
-    ends = {value: _placeholder(value, type) for value, type in inputs.items()}
+    ends = {value: placeholder_for(value, type.dtype, type.shape) for value, type in inputs.items()}
     ends.update({value: value for value in outputs if value not in ends})
     replaced = [(old.op, new.op) for old, new in ends.items() if new is not old]
     cut_ops = {old: new for old, new in replaced if old and new}
@@ -46,13 +46,15 @@ def cut(
     return ends, kept
 
 
-def _placeholder(value: Value, type: TensorType) -> Value:
+def placeholder_for(value: Value, dtype: DType | None, shape: Shape) -> Value:
+    """The value itself if it is a Placeholder's; or else a new one, which its users now read."""
     op = value.op
     assert op is not None, "a graph has no arguments"
     if op.is_a("Placeholder", "PlaceholderV2"):
         return value
+    # Old graphs cannot declare a scalar, but they read its shape as unknown, which is harmless.
     new: Value = Builder.before(op).Placeholder(
-        dtype=type.dtype, shape=ShapeAttr(type.shape), name=f"{op.name}_{value.index}"
+        dtype=dtype, shape=ShapeAttr(shape), name=f"{op.name}_{value.index}"
     )
     value.replace_uses(new)
     return new

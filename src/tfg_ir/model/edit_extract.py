@@ -9,16 +9,15 @@ from tfg_ir.analysis.ends import recorded_type
 from tfg_ir.analysis.shapes import infer_shapes
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import Graph, split_tensor_name
-from tfg_ir.dialect.names import Names, listed
+from tfg_ir.dialect.names import Names, find_tensor, listed
 from tfg_ir.editing.cutting import cut
 from tfg_ir.errors import EditError, in_file
 from tfg_ir.formats.package import MetaGraph, Package
 from tfg_ir.freezing.resources import TABLE_OPS, VARIABLE_OPS
 from tfg_ir.ir.operations import erase_all
 from tfg_ir.ir.traversal import bulk_allocation
-from tfg_ir.ir.types import OPAQUE, TensorType
+from tfg_ir.ir.types import TensorType
 from tfg_ir.ir.values import Value
-from tfg_ir.limits import MAX_RESULTS
 from tfg_ir.model.edit_results import EditedModel, finish, working_copy
 from tfg_ir.model.model import Model
 from tfg_ir.model.wrapping import with_signature
@@ -93,10 +92,7 @@ def find_end(metagraph: MetaGraph, name: str, side: str) -> Value:
     is_node = name.startswith("^") or (name == node and not op.outputs and op.kind.definition)
     if is_node and side == "outputs":
         return op.token
-    # Of an op with no definition, only the outputs that are read are known.
-    while op.kind.definition is None and len(op.outputs) <= index < MAX_RESULTS:
-        op.add_output(OPAQUE)
-    return graph.tensor(f"{node}:{index}")
+    return find_tensor(graph, f"{node}:{index}")
 
 
 def _types(metagraph: MetaGraph, fed: Iterable[Value]) -> dict[Value, TensorType]:

@@ -12,16 +12,14 @@ from tfg_ir.dialect import colocation
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import Graph, split_tensor_name
 from tfg_ir.dialect.kinds import MISSING
-from tfg_ir.dialect.names import Tensors, listed
+from tfg_ir.dialect.names import Tensors, find_tensor, listed
+from tfg_ir.editing.cutting import placeholder_for
 from tfg_ir.errors import EditError
 from tfg_ir.formats.package import SERVE, Format, MetaGraph, Package
 from tfg_ir.formats.signatures import DEFAULT_SIGNATURE, Signature, TensorInfo, encode_signature
-from tfg_ir.ir.attributes import ShapeAttr
 from tfg_ir.ir.operations import Operation, erase_all
 from tfg_ir.ir.traversal import upstream
-from tfg_ir.ir.types import OPAQUE
 from tfg_ir.ir.values import Value
-from tfg_ir.limits import MAX_RESULTS
 from tfg_ir.model.saving import VARIABLE_OPS
 from tfg_ir.model.text_checks import check_exportable
 
@@ -82,13 +80,7 @@ def _resolve(graph: Graph, tensors: Tensors) -> dict[str, Value]:
         tensors = {default_key(name): name for name in names}
         if len(tensors) < len(names):
             raise EditError("two of the tensors would have the same key; give them keys")
-    for name in tensors.values():
-        node, index = split_tensor_name(name)
-        op = graph[node]
-        # Of an op with no definition, only the outputs that are read are known.
-        while op.kind.definition is None and len(op.outputs) <= index < MAX_RESULTS:
-            op.add_output(OPAQUE)
-    return {key: graph.tensor(name) for key, name in tensors.items()}
+    return {key: find_tensor(graph, name) for key, name in tensors.items()}
 
 
 def _producer(value: Value) -> Operation:
@@ -128,7 +120,7 @@ def _cut_out(
     """Make each input a Placeholder, and drop the nodes that are not needed."""
     graph, count = metagraph.graph, len(metagraph.graph)
     stand_ins = {
-        value: _placeholder_for(value, infos[value], graph)
+        value: placeholder_for(value, infos[value].dtype, infos[value].shape)
         for value in fed.values()
         if not _must_be_fed(_producer(value))
     }
@@ -154,16 +146,6 @@ def _cut_out(
     colocation.drop(graph, lambda name: name not in graph)
     if dropped := count + len(stand_ins) - len(graph):
         notes.append(f"left out {dropped:,} of {count:,} nodes, which the signature does not run")
-
-
-def _placeholder_for(value: Value, info: TensorInfo, graph: Graph) -> Value:
-    op = _producer(value)
-    # Old graphs cannot declare a scalar, but they read its shape as unknown, which is harmless.
-    stand_in: Value = graph.before(op).Placeholder(
-        dtype=info.dtype, shape=ShapeAttr(info.shape), name=f"{op.name}_{value.index}"
-    )
-    value.replace_uses(stand_in)
-    return stand_in
 
 
 def _table_initializers(graph: Graph, kept: Mapping[Operation, None]) -> list[Operation]:

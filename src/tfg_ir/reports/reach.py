@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from tfg_ir.analysis.ends import likely_outputs
-from tfg_ir.dialect.graphs import Function, split_tensor_name
+from tfg_ir.dialect.graphs import Function
+from tfg_ir.dialect.names import node_name
 from tfg_ir.dialect.symbols import referenced_functions
 from tfg_ir.formats.package import MetaGraph
 from tfg_ir.formats.references import Role
@@ -57,7 +58,7 @@ class Reach:
 
     def _nodes(self, names: Iterable[str]) -> list[Operation]:
         graph = self._module.graph
-        nodes = (split_tensor_name(name.removeprefix("^"))[0] for name in names)
+        nodes = (node_name(name) for name in names)
         return [graph[node] for node in nodes if graph is not None and node in graph]
 
     def _functions(self, names: Iterable[str]) -> list[Operation]:

@@ -11,6 +11,7 @@ from typing import cast
 from tfg_ir.analysis.shapes import infer_shapes
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import Function, Graph, Module, split_tensor_name
+from tfg_ir.dialect.names import node_name
 from tfg_ir.errors import Error, FormatError, LimitError, NotFoundError, suggest
 from tfg_ir.formats.files import PathLike, write_file
 from tfg_ir.ir.operations import Operation
@@ -72,7 +73,7 @@ def _with_shapes(graph: Graph) -> Graph:
 
 def _find(graph: Graph, name: str) -> tuple[Graph, Operation]:
     """`node` in this graph or else in the first function that has one; or `node@function`."""
-    wanted = {name, split_tensor_name(name.removeprefix("^"))[0]}
+    wanted = {name, node_name(name)}
     functions = graph.module.functions if graph.module else []
     names = []
     for owner in (graph, *functions):
