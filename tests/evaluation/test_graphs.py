@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from support.sessions import control_flow
 
 import tfg_ir
 from tfg_ir.errors import EvaluationError
@@ -16,9 +17,8 @@ X = np.arange(6, dtype=np.float32).reshape(3, 2) - 2
 
 @pytest.fixture(params=["frames", "functions", "regions"])
 def style(request):
-    (v1.disable_control_flow_v2 if request.param == "frames" else v1.enable_control_flow_v2)()
-    yield request.param
-    v1.enable_control_flow_v2()
+    with control_flow(request.param != "frames"):
+        yield request.param
 
 
 def in_tensorflow(graph, feeds, names):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from support.judged_passes import build, nodes, v1
+from support.sessions import run_graph
 
 import tfg_ir
 from tfg_ir.analysis.validity import faults
@@ -18,14 +19,7 @@ WEIGHTS, BIAS = np.float32([[1, -2], [0.5, 4]]), np.float32([1, -1])
 
 
 def run(graph_def, feeds, fetches):
-    """Without Grappler, which would fold and fuse the original too."""
-    config = v1.ConfigProto()
-    config.graph_options.rewrite_options.disable_meta_optimizer = True
-    with tf.Graph().as_default():
-        tf.import_graph_def(graph_def, name="")
-        with v1.Session(config=config) as session:
-            session.run("init")
-            return session.run([f"{name}:0" for name in fetches], feeds)
+    return run_graph(graph_def, [(["init"], {}), ([f"{name}:0" for name in fetches], feeds)])[1]
 
 
 def check(define, passes, x=ROWS, *, fed=None, fetches=("y",), dataflow=False, **settings):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import tensorflow as tf
 from google.protobuf import text_format
+from support.sessions import control_flow
 from tensorflow.core.protobuf import saved_model_pb2
 
 v1 = tf.compat.v1
@@ -47,38 +48,32 @@ def save_tf1_model(folder: Path) -> None:
     words = folder.parent / "words.txt"
     words.write_text("a\nb\n")
     builder = v1.saved_model.Builder(str(folder))
-    had_v2 = v1.control_flow_v2_enabled()
-    v1.disable_control_flow_v2()
-    try:
-        with tf.Graph().as_default(), v1.Session() as session:
-            x = v1.placeholder(tf.float32, [None], name="x")
-            w = v1.Variable(3.0, name="w")
-            y = tf.cond(x[0] > 0, lambda: x * w, lambda: -x)
-            _, y = tf.while_loop(lambda i, y: i < 2, lambda i, y: (i + 1, y + 1), (0, y))
-            y = tf.identity(y, name="y")
-            sparse = v1.sparse_placeholder(tf.float32, name="sparse")
-            asset = tf.constant(str(words), name="words")
-            v1.add_to_collection(v1.GraphKeys.ASSET_FILEPATHS, asset)
-            table = tf.lookup.StaticHashTable(
-                tf.lookup.TextFileInitializer(asset, tf.string, -2, tf.int64, -1), -1
-            )
-            index = table.lookup(tf.constant("b"), name="index")
-            queue = v1.FIFOQueue(1, tf.float32, name="queue")
-            v1.train.add_queue_runner(v1.train.QueueRunner(queue, [queue.enqueue(1.0)]))
-            session.run(w.initializer)
-            predict = v1.saved_model.predict_signature_def
-            signatures = {
-                "serving_default": predict({"x": x}, {"y": y, "index": index}),
-                "sparse": predict({"sparse": sparse}, {"values": sparse.values}),
-            }
-            assets = v1.get_collection(v1.GraphKeys.ASSET_FILEPATHS)
-            builder.add_meta_graph_and_variables(
-                session, ["serve"], signatures, assets, main_op=v1.tables_initializer()
-            )
-            builder.add_meta_graph(["train", "gpu"])
-    finally:
-        if had_v2:
-            v1.enable_control_flow_v2()
+    with control_flow(False), tf.Graph().as_default(), v1.Session() as session:
+        x = v1.placeholder(tf.float32, [None], name="x")
+        w = v1.Variable(3.0, name="w")
+        y = tf.cond(x[0] > 0, lambda: x * w, lambda: -x)
+        _, y = tf.while_loop(lambda i, y: i < 2, lambda i, y: (i + 1, y + 1), (0, y))
+        y = tf.identity(y, name="y")
+        sparse = v1.sparse_placeholder(tf.float32, name="sparse")
+        asset = tf.constant(str(words), name="words")
+        v1.add_to_collection(v1.GraphKeys.ASSET_FILEPATHS, asset)
+        table = tf.lookup.StaticHashTable(
+            tf.lookup.TextFileInitializer(asset, tf.string, -2, tf.int64, -1), -1
+        )
+        index = table.lookup(tf.constant("b"), name="index")
+        queue = v1.FIFOQueue(1, tf.float32, name="queue")
+        v1.train.add_queue_runner(v1.train.QueueRunner(queue, [queue.enqueue(1.0)]))
+        session.run(w.initializer)
+        predict = v1.saved_model.predict_signature_def
+        signatures = {
+            "serving_default": predict({"x": x}, {"y": y, "index": index}),
+            "sparse": predict({"sparse": sparse}, {"values": sparse.values}),
+        }
+        assets = v1.get_collection(v1.GraphKeys.ASSET_FILEPATHS)
+        builder.add_meta_graph_and_variables(
+            session, ["serve"], signatures, assets, main_op=v1.tables_initializer()
+        )
+        builder.add_meta_graph(["train", "gpu"])
     builder.save()
 
 

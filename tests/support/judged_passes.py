@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from support.sessions import control_flow
 
 import tfg_ir
 from tfg_ir.analysis.validity import faults
@@ -26,14 +27,9 @@ EVERYTHING = (
 
 def build(define: Callable[[], object], *, dataflow: bool = False) -> Any:
     """A GraphDef with a node `init`; with `dataflow`, its control flow is TensorFlow 1's."""
-    if dataflow:
-        v1.disable_control_flow_v2()
-    try:
-        with tf.Graph().as_default() as graph:
-            define()
-            v1.variables_initializer(v1.global_variables(), name="init")
-    finally:
-        v1.enable_control_flow_v2()
+    with control_flow(not dataflow), tf.Graph().as_default() as graph:
+        define()
+        v1.variables_initializer(v1.global_variables(), name="init")
     return graph.as_graph_def()
 
 

@@ -1,15 +1,18 @@
+"""Fixtures that several areas share."""
+
 import json
 import shutil
 from typing import NamedTuple
 
 import pytest
-from support.containers import save_tf1_model, save_tf2_model
 
 from tfg_ir.cli.main import invoke
 
 
 @pytest.fixture(scope="session")
 def samples(tmp_path_factory):
+    from support.containers import save_tf1_model, save_tf2_model  # imports TensorFlow
+
     folder = tmp_path_factory.mktemp("samples")
     save_tf1_model(folder / "tf1")
     save_tf2_model(folder / "tf2")
@@ -40,6 +43,7 @@ class Outcome(NamedTuple):
 def tfg(capsys, monkeypatch):
     """Runs a command line in this process."""
     monkeypatch.delenv("FORCE_COLOR", raising=False)
+    monkeypatch.delenv("NO_COLOR", raising=False)
 
     def run(*arguments):
         capsys.readouterr()
