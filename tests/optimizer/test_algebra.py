@@ -33,6 +33,7 @@ SIMPLIFIED = {
         lambda x: tf.exp(tf.maximum(x, 0.0) + 0.2 * tf.minimum(0.0, x)),
         {"LeakyRelu": 1, "Exp": 1},
     ),
+    "clip": (lambda x: tf.exp(tf.clip_by_value(x, 0, 6)), {"Relu6": 1, "Exp": 1}),
     "flat softmax": (
         lambda x: tf.reshape(tf.nn.softmax(tf.reshape(x, [1, 2, 3])), [2, 3]),
         {"Softmax": 1},

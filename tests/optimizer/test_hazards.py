@@ -7,6 +7,7 @@ from support.optimizing import ops_of, optimized, weights
 from support.sessions import run_graph, v1
 
 import tfg_ir
+from tfg_ir.text.printer import to_text
 
 raw = tf.raw_ops
 VECTOR = weights(3)
@@ -37,7 +38,7 @@ def test_a_copy_of_a_reference_variable_stays_a_copy(case):
     optimized(build, VECTOR)
 
 
-@pytest.mark.parametrize("wait", [tf.group, tf.identity, tf.shape])
+@pytest.mark.parametrize("wait", [tf.group, tf.identity, lambda x: raw.Shape(input=x)])
 def test_a_write_still_follows_what_reads_the_variables_memory(wait):
     def build(x):
         variable = v1.Variable(tf.ones(LARGE.shape), use_resource=False)
@@ -67,12 +68,13 @@ def test_a_true_assertion_still_ties_its_followers_to_a_branch(flag):
     optimized(build, VECTOR, flag)
 
 
-def test_calls_that_share_a_seeded_generator_do_not_repeat_each_other():
+@pytest.mark.parametrize("nested", [False, True])
+def test_seeded_calls_repeat_each_other_only_inside_a_function(nested):
     def build(x):
         noisy = tf.function(lambda x: x + tf.random.uniform([3], seed=1), autograph=False)
         return noisy(noisy(x) * 2)
 
-    optimized(build, VECTOR, functional=True)
+    optimized(tf.function(build, autograph=False) if nested else build, VECTOR, functional=True)
 
 
 def test_equal_datasets_shuffle_apart():
@@ -250,14 +252,14 @@ def test_an_old_graphs_scalar_placeholder_has_any_shape():
 
 MANY = {
     "numbers": lambda i: tf.range(i, i + 1000),
-    "strings": lambda i: tf.tile([str(i % 10), "", "", ""], [4000 - i]),
+    "strings": lambda i: tf.tile([str(i % 10), "", "", ""], [400 - i // 4]),
 }
 
 
 @pytest.mark.parametrize("case", MANY)
 def test_many_small_expansions_stay_within_the_size(case):
     with tf.Graph().as_default() as graph:
-        names = [MANY[case](i).name for i in range(400)]
+        names = [MANY[case](i).name for i in range(450)]
     model = tfg_ir.load(graph.as_graph_def())
     model.optimize(outputs=names)
     assert model.to_proto().ByteSize() < 1.5 * graph.as_graph_def().ByteSize() + 2**20
@@ -274,3 +276,59 @@ def test_tensor_arrays_in_nested_loops_and_branches(functional, steps):
         return tf.scan(step, x, tf.zeros([3]))
 
     optimized(build, weights(steps, 3), shapes=[[None, 3]], functional=functional)
+
+
+def test_a_huge_splat_is_never_spelled_out():
+    with tf.Graph().as_default() as graph:
+        huge = tf.constant(2.0, shape=[10**6, 10**6])
+        y = tf.matmul(v1.placeholder("float32", [1, 10**6], "x"), huge) * 3.0
+        names = [y.name, tf.exp(huge).name]
+    model = tfg_ir.load(graph.as_graph_def())
+    model.optimize(outputs=names)
+    assert ops_of(model) == {"MatMul": 1, "Mul": 1, "Exp": 1}
+
+
+def test_custom_ops_are_neither_merged_nor_dropped():
+    with tf.Graph().as_default() as graph:
+        x = v1.placeholder("float32", [3], "x")
+        first, second, third = (tf.exp(x, f"custom{i}") for i in range(3))
+        tf.add(
+            first * 1.0 + raw.ZerosLike(x=second), tf.cast(raw.Size(input=third), "float32"), "y"
+        )
+    graph_def = graph.as_graph_def()
+    for node in graph_def.node:
+        node.op = "Mystery" if node.op == "Exp" else node.op
+    model = tfg_ir.load(graph_def)
+    model.optimize(outputs=["y"])
+    assert ops_of(model)["Mystery"] == 3
+    for node in (result := model.to_proto()).node:
+        node.op = "Exp" if node.op == "Mystery" else node.op
+    assert run_graph(result, [(["y:0"], {"x:0": [0, 0, 0]})])[0][0].tolist() == [4, 4, 4]
+
+
+def test_region_form_text_is_optimized_too(tmp_path):
+    with tf.Graph().as_default() as graph:
+        x = v1.placeholder("float32", [3], "x")
+
+        def step(i, y):
+            return i + 1, tf.cond(tf.size(x) > 2, lambda: y * 1.0 + x, lambda: tf.exp(y))
+
+        tf.identity(tf.while_loop(lambda i, _: i < 3, step, (0, x))[1], "y")
+    model = tfg_ir.load(graph.as_graph_def())
+    model.optimize(outputs=["y"], passes="tfg-functional-to-region")
+    (tmp_path / "regions.mlir").write_text(text := to_text(model.module))
+    assert "WhileRegion" in text
+    model = tfg_ir.load(tmp_path / "regions.mlir")
+    model.optimize(outputs=["y"])
+    assert "Exp" not in ops_of(model)
+    assert run_graph(model.to_proto(), [(["y:0"], {"x:0": [1, 2, 3]})])[0][0].tolist() == [4, 8, 12]
+
+
+def test_a_chain_of_branches_that_decide_one_another_resolves():
+    def build(x):
+        flag = tf.constant(True)
+        for _ in range(30):
+            flag = tf.cond(flag, lambda: tf.constant(False), lambda f=flag: tf.logical_not(f))
+        return tf.cond(flag, lambda: tf.exp(x), lambda: x)
+
+    assert ops_of(optimized(build, VECTOR)) == {"Exp": 1}

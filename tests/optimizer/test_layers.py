@@ -192,3 +192,24 @@ def test_a_convolution_gives_no_negative_zero_for_a_leaky_relu_to_pass_on(size):
 
     for image in np.zeros([1, window, window, depth], "float32"), np.zeros([2, 9, 9, depth], "f"):
         assert "LeakyRelu" in ops_of(optimized(build, image))
+
+
+BETWEEN = {
+    "spelled out": lambda x: tf.nn.relu(spelled_out(x, (1, 4, 1, 1))),
+    "bias and pad": lambda x: tf.pad(
+        tf.nn.bias_add(x, weights(4), "NCHW"), [[0, 0], [0, 0], [1, 0], [2, 3]]
+    ),
+    "fused": lambda x: v1.nn.fused_batch_norm(
+        x, *abs(weights(4, 4)), data_format="NCHW", is_training=False
+    )[0],
+}
+
+
+@pytest.mark.parametrize("case", BETWEEN)
+def test_transposes_around_channels_first_layers_cancel(case):
+    def build(x):
+        y = BETWEEN[case](tf.transpose(conv(x), [0, 3, 1, 2]))
+        return conv(tf.transpose(y, [0, 2, 3, 1]))
+
+    left = set(ops_of(optimized(build, IMAGE, tolerance=1e-5)))
+    assert left <= {"Conv2D", "BiasAdd", "Relu"}

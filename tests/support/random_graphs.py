@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import tensorflow as tf
-from support.sessions import control_flow, run_graph, v1
+from support.sessions import control_flow, plain_config, run_graph, v1
 
 import tfg_ir
 from tfg_ir.model.optimizing import optimize
@@ -78,7 +78,10 @@ class Generator:
         return tf.reshape(tf.broadcast_to(x, [1, 2, 3]), [2, 3])
 
     def predicate(self, pool):
-        kind = self.random.randrange(5)
+        kind = self.random.randrange(6)
+        if kind == 5:
+            sides = [lambda: tf.identity(self.predicate(pool))] * 2
+            return tf.cond(self.predicate(pool), *sides)
         if kind == 0:
             return tf.constant(self.chance(0.5))
         if kind == 1:
@@ -89,7 +92,8 @@ class Generator:
     def grow(self, pool, steps, depth):
         pool = list(pool)
         makers = [self.unary] * 3 + [self.binary] * 5 + [self.layout] * 3
-        makers += [self.shapes, self.activation, self.ordered, self.select]
+        makers += [self.shapes, self.activation, self.ordered, self.select, self.checked]
+        makers += [self.gathered, self.defaulted]
         makers += [self.layer] * 4 * self.has_layers
         if depth < 2:
             makers += [self.branch, self.loop, self.call, self.case]
@@ -120,6 +124,8 @@ class Generator:
                 lambda: tf.where(x > 0, x, x * alpha),
                 lambda: tf.nn.relu(y := x + 0.5) - alpha * tf.nn.relu(-y) + 0.0,
                 lambda: tf.minimum(relu(x), 6.0),
+                lambda: tf.where(x < 0, alpha * x, x),
+                lambda: tf.maximum(x, 0.0) + alpha * tf.minimum(x, 0.0) + 0.0,
             ]
         )()
 
@@ -201,6 +207,33 @@ class Generator:
                 [tf.identity, tf.zeros_like, lambda x: x * 1.0 + self.constant()]
             )(x)
 
+    def checked(self, pool):
+        """An assertion that holds, which may be all that leads to an effect or into a branch."""
+        flag = self.predicate(pool)
+        holds = tf.constant(True) if self.chance(0.7) else tf.logical_or(flag, ~flag)
+        watched = self.ordered(pool) if self.chance(0.5) else self.pick(pool)
+        x = self.pick(pool)
+        with tf.control_dependencies([tf.raw_ops.Assert(condition=holds, data=[watched])]):
+            return tf.identity(x) if self.chance(0.5) else self.constant()
+
+    def gathered(self, pool):
+        """Nodes with several outputs, and lists of tensors."""
+        x, y = self.full(self.pick(pool)), self.full(self.pick(pool))
+        kind = self.random.randrange(4)
+        if kind == 0:
+            return tf.unstack(x) + tf.split(y, 3, 1)
+        if kind == 1:
+            return [tf.reshape(y, shape) for shape in tf.shape_n([x, y])]
+        if kind == 2:
+            return tf.add_n([x, y][: self.random.randrange(1, 3)])
+        rows = tf.TensorArray("float32", 2).write(0, x[1]).write(1, y[0])
+        return rows.stack() if self.chance(0.5) else rows.read(1)
+
+    def defaulted(self, pool):
+        x = self.pick(pool)
+        with tf.device(self.random.choice(["/cpu:0", None])):
+            return v1.placeholder_with_default(x, None) if self.chance(0.5) else tf.identity(x)
+
     def body(self, pool, depth, count):
         def build():
             grown = self.grow(pool, self.random.randrange(4), depth)
@@ -271,11 +304,14 @@ class Generator:
         ]
         fetches = [x.name for x in fetched]
         init = [counter.initializer.name]
-        graph_def = graph.as_graph_def()
+        graph_def = graph.as_graph_def(add_shapes=self.chance(0.3))
         inner = [node for function in graph_def.library.function for node in function.node_def]
         for node in [] if self.is_lowered else [*graph_def.node, *inner]:
             if "_lower_using_switch_merge" in node.attr:
                 del node.attr["_lower_using_switch_merge"]
+        for node in [*graph_def.node, *inner]:
+            if "config_proto" in node.attr:  # A call would run Grappler on its function.
+                node.attr["config_proto"].s = plain_config().SerializeToString()
         return Sample(graph_def, feeds, fetches, init, [state.name], not self.has_layers)
 
     def blurred(self, shape):

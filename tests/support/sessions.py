@@ -19,11 +19,16 @@ def control_flow(functional):
         v1.enable_control_flow_v2()
 
 
-def run_graph(graph_def, steps):
-    """The results of each (fetches, feeds) in one session. Grappler is off."""
+def plain_config():
+    """Grappler is off."""
     config = v1.ConfigProto(allow_soft_placement=True, operation_timeout_in_ms=60_000)
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     config.graph_options.optimizer_options.opt_level = v1.OptimizerOptions.L0
-    with v1.Session(graph=tf.Graph(), config=config) as session:
+    return config
+
+
+def run_graph(graph_def, steps):
+    """The results of each (fetches, feeds) in one session."""
+    with v1.Session(graph=tf.Graph(), config=plain_config()) as session:
         tf.import_graph_def(graph_def, name="")
         return [list(map(np.asarray, session.run(fetches, feeds))) for fetches, feeds in steps]

@@ -56,16 +56,11 @@ def optimize(
     notes: list[str] = []
     try:
         with bulk_allocation():
+            budget = _budget(package)
             for metagraph, boundary in boundaries_of(package, inputs, outputs):
                 module = metagraph.module
                 context = PassContext(
-                    boundary,
-                    fast_math,
-                    frozenset(skip),
-                    _budget(module),
-                    counts,
-                    notes,
-                    on_progress,
+                    boundary, fast_math, frozenset(skip), budget, counts, notes, on_progress
                 )
                 verifier.check(module)
                 if passes is None:
@@ -110,9 +105,10 @@ def node_count(package: Package) -> int:
     return sum(not op.kind.traits & intrinsic for module in modules for op in module.walk())
 
 
-def _budget(module: Module) -> Budget:
+def _budget(package: Package) -> Budget:
     """From a size that the serialized input is sure to have."""
-    values = (op.attributes.entries.get("value") for op in module.walk())
+    ops = (op for metagraph in package.metagraphs for op in metagraph.module.walk())
+    values = (op.attributes.entries.get("value") for op in ops)
     return Budget.for_input(
         sum(_LEAST_NODE_BYTES + (v.stored_bytes if type(v) is Tensor else 0) for v in values)
     )

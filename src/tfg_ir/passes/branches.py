@@ -13,6 +13,7 @@ from tfg_ir.ir.values import Value
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.lowering import Lowering
 from tfg_ir.passes.switches import resolve_switches
+from tfg_ir.rewrite.dependencies import is_strict
 from tfg_ir.rewrite.surgery import Surgery
 
 _CONDITION_DEPTH = 24
@@ -64,6 +65,7 @@ class _Conditions:
     def __init__(self, surgery: Surgery) -> None:
         self._surgery = surgery
         self._known: dict[Value, Array | None] = {}
+        self._dead: dict[Value, bool] = {}
 
     def value(self, value: Value, depth: int = 0) -> Array | None:
         if value not in self._known:
@@ -71,6 +73,20 @@ class _Conditions:
             if value.op is not None and depth < _CONDITION_DEPTH:
                 self._known[value] = self._compute(value.op, value, depth + 1)
         return self._known[value]
+
+    def _is_dead(self, value: Value, depth: int) -> bool:
+        """Whether it is sure to be. Seeing through Merges settles a chain of branches at once."""
+        op = value.op
+        if op is None or op in self._surgery.fed or depth >= _CONDITION_DEPTH:
+            return False
+        if value not in self._dead:
+            self._dead[value] = False
+            if op.is_a("Switch") and len(op.inputs) == 2 and not value.is_control:
+                known = self.value(op.inputs[1], depth)
+                self._dead[value] = known is not None and known.tolist() is not bool(value.index)
+            elif is_strict(op.kind):
+                self._dead[value] = any(self._is_dead(v, depth + 1) for v in op.operands)
+        return self._dead[value]
 
     def _compute(self, op: Operation, value: Value, depth: int) -> Array | None:
         from tfg_ir.ops.kernels import evaluate, has_kernel
@@ -85,6 +101,9 @@ class _Conditions:
             return None
         if op.is_a("Identity", "Switch") or (op.is_a("Enter") and op.attrs["is_constant"]):
             return self.value(op.inputs[0], depth)
+        if op.is_a("Merge") and not value.index:
+            alive = [given for given in op.inputs if not self._is_dead(given, depth)]
+            return self.value(alive[0], depth) if len(alive) == 1 else None
         if not (is_simple_kind(op.kind) and has_kernel(op.kind)) or op.kind.name in MERGE_OPS:
             return None
         inputs = []

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TypeAlias
+
 from tfg_ir.analysis.effects import DATAFLOW_OPS, PLACEHOLDER_OPS, is_simple_kind
 from tfg_ir.dialect.graphs import declared_name, named
 from tfg_ir.dialect.kinds import RETURN
@@ -16,10 +18,13 @@ from tfg_ir.rewrite.surgery import Surgery
 _SPARE_EDGES = 32
 _MAX_SOURCES = 64
 
+_Bypasses: TypeAlias = dict[Operation, list[Value] | None]
+"""The waits that stand in for a node's token, or `None` if it keeps its users."""
+
 
 def simplify_controls(surgery: Surgery, context: PassContext) -> bool:
     """NoOps, and control edges that other edges imply."""
-    bypassed: dict[Operation, bool] = {}
+    bypassed: _Bypasses = {}
     count = 0
     for op in surgery.graph.regions[0].walk():
         if op.controls and op.block is not None:
@@ -30,15 +35,14 @@ def simplify_controls(surgery: Surgery, context: PassContext) -> bool:
     return count > 0
 
 
-def _simplify_controls_of(op: Operation, surgery: Surgery, bypassed: dict[Operation, bool]) -> bool:
+def _simplify_controls_of(op: Operation, surgery: Surgery, bypassed: _Bypasses) -> bool:
     before = list(op.controls)
     tokens: list[Value] = []
     for token in before:
         source = token.op
         if source is not None and source not in bypassed:
-            bypassed[source] = _is_worth_bypassing(source, surgery)
-        if source is not None and bypassed[source]:
-            waits = surgery.dependencies.anchors(source.operands)
+            bypassed[source] = _stand_ins(source, surgery)
+        if source is not None and (waits := bypassed[source]) is not None:
             tokens += [surgery.token(wait, surgery.builder(source)) for wait in waits]
         else:
             tokens.append(token)
@@ -53,13 +57,14 @@ def _simplify_controls_of(op: Operation, surgery: Surgery, bypassed: dict[Operat
     return True
 
 
-def _is_worth_bypassing(op: Operation, surgery: Surgery) -> bool:
-    """Whether it might go once nothing waits for it."""
+def _stand_ins(op: Operation, surgery: Surgery) -> list[Value] | None:
+    """Only a node that might go once nothing waits for it is worth bypassing."""
     if surgery.is_protected(op) or op.regions or not surgery.dependencies.is_transparent(op):
-        return False
+        return None
     if not op.is_a("Identity", "Const") and any(value.use_list for value in op.outputs):
-        return False
-    return _is_cheap(len(surgery.dependencies.anchors(op.operands)), op.token.use_count)
+        return None
+    waits = surgery.dependencies.anchors(op.operands)
+    return waits if _is_cheap(len(waits), op.token.use_count) else None
 
 
 def _is_cheap(sources: int, users: int) -> bool:
@@ -149,7 +154,7 @@ def _read_constant_directly(switch: Operation, surgery: Surgery) -> bool:
     changed = False
     for side in switch.outputs:
         for reader, slot in side.uses:
-            if is_strict(reader.kind) and len(reader.inputs) <= _MAX_SOURCES:
+            if is_strict(reader.kind) and len(reader.inputs) + len(reader.controls) <= _MAX_SOURCES:
                 others = [value for value in reader.operands if value is not side]
                 if not surgery.dependencies.unimplied([side], others):
                     reader.set_operand(slot, constant)

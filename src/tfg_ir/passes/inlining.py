@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, deque
+from collections.abc import Iterable
 
 from tfg_ir.analysis.effects import DATAFLOW_OPS, Effects, is_ref
 from tfg_ir.dialect.boundary import Boundary
@@ -53,7 +54,7 @@ class _Inliner:
             self.references.update(mentioned)
         finite = _callees_first(callees)
         self.inlinable = {f for f in finite if isinstance(f, Function) and self._is_inlinable(f)}
-        self.seeded = {f for f in self.inlinable if any(map(_is_seeded, f.walk()))}
+        self.sharing_a_seed = self._calls_that_share_a_seed(callees, finite)
         changed = False
         # Callers first, so that each node is copied once, straight to where it ends up.
         for graph in [*(g for g in callees if g not in finite), *reversed(finite)]:
@@ -80,7 +81,7 @@ class _Inliner:
             callee = called_function(call, self.module) if call.block is not None else None
             if callee not in self.inlinable or _asks_to_stay_whole(call):
                 continue
-            if call in surgery.fed or call in surgery.timed or self._shares_a_seed(callee):
+            if call in surgery.fed or call in surgery.timed or call in self.sharing_a_seed:
                 continue
             body = instantiate(callee, call) if callee.is_generic else callee
             if body is None or not _fits(call, body) or not self._pay_for(callee):
@@ -96,9 +97,19 @@ class _Inliner:
             surgery.finish()
         return changed
 
-    def _shares_a_seed(self, callee: Function) -> bool:
-        """Calls draw in turn from one sequence of random numbers. Copies would each repeat it."""
-        return self.references[callee] > 1 and callee in self.seeded
+    def _calls_that_share_a_seed(
+        self, callees: dict[Graph, list[Function]], finite: Iterable[Graph]
+    ) -> set[Operation]:
+        """In the main graph, calls of one function draw in turn from its seeded generators, where
+        copies would repeat each other. Inside a function, TensorFlow makes such copies itself."""
+        seeded: set[Graph] = set()
+        for graph in finite:
+            if not seeded.isdisjoint(callees[graph]) or any(map(_is_seeded, graph.body.ops())):
+                seeded.add(graph)
+        ops = self.module.graph.body.ops() if self.module.graph and seeded else []
+        calls = {op: callee for op in ops if (callee := called_function(op, self.module)) in seeded}
+        counts = Counter(calls.values())
+        return {call for call, callee in calls.items() if counts[callee] > 1}
 
     def _pay_for(self, callee: Function) -> bool:
         if self.references[callee] == 1:
@@ -177,7 +188,7 @@ def _approximate_bytes(op: Operation) -> int:
             return len(attribute.data)
         return 8 + sum(map(size, attribute.children()))
 
-    return _NODE_BYTES + size(op.attributes)
+    return _NODE_BYTES + len(op.name) * (1 + len(op.users)) + size(op.attributes)
 
 
 def _expand(

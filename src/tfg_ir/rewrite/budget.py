@@ -5,10 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from tfg_ir.ir.tensors import Tensor
+from tfg_ir.limits import MAX_GROWTH_BYTES
 
 _BASE_BYTES = 2**19
 _SHARE_OF_INPUT = 0.4
 _STRING_HEADER_BYTES = 2
+
+
+def is_readable(tensor: Tensor) -> bool:
+    """Whether a rewrite can afford to spell it out. A few bytes may stand for terabytes."""
+    return tensor.size * (tensor.dtype.itemsize or 8) - tensor.stored_bytes <= MAX_GROWTH_BYTES
 
 
 def written_bytes(tensor: Tensor) -> int:

@@ -25,6 +25,7 @@ from tfg_ir.ir.values import Value
 
 # Searches are bounded, so that no rewrite costs the size of the graph. Past a bound, an edge stays.
 _ANCHOR_STEPS = 16
+_ANCHOR_WIDTH = 64
 _SEARCH_STEPS = 200
 
 
@@ -111,7 +112,8 @@ class Dependencies:
             op = value.op
             if op is None or op in expanded or value in kept or self.is_free(value):
                 continue
-            if len(expanded) < _ANCHOR_STEPS and self.is_transparent(op):
+            is_narrow = len(op.inputs) + len(op.controls) <= _ANCHOR_WIDTH
+            if is_narrow and len(expanded) < _ANCHOR_STEPS and self.is_transparent(op):
                 expanded.add(op)
                 pending.extend(dependencies(op))
             else:
@@ -145,7 +147,7 @@ class Dependencies:
         for token in missing.values():
             source = token.op
             if source and is_strict(source.kind) and self._meaning(token) is token:
-                given += source.operands
+                given += [*source.inputs[:_ANCHOR_WIDTH], *source.controls[:_ANCHOR_WIDTH]]
         self._strike(missing, given)
         return list(missing.values())
 
@@ -174,7 +176,12 @@ class Dependencies:
     def _meaning(self, wait: Value) -> Hashable:
         """A wait that says only which side of a predicate is taken is met by any Switch on it."""
         value, op = wait, wait.op
-        if op is not None and op.kind.name == "Identity" and len(op.operands) == 1:
+        if (
+            op is not None
+            and op.kind.name == "Identity"
+            and len(op.inputs) == 1
+            and not op.controls
+        ):
             value = op.inputs[0] if wait.is_control else wait
         switch = value.op
         if switch is None or value.is_control or self.wait_for(value) is not value:

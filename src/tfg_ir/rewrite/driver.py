@@ -10,7 +10,7 @@ from tfg_ir.errors import Error, LimitError, PassError
 from tfg_ir.ir.kinds import OpKind, Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.values import Value
-from tfg_ir.rewrite.budget import Budget
+from tfg_ir.rewrite.budget import Budget, written_bytes
 from tfg_ir.rewrite.patterns import Bindings, OpPattern
 from tfg_ir.rewrite.rule import Replacement, Rule, RuleBuilder
 from tfg_ir.rewrite.surgery import Surgery
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _REWRITES_PER_NODE = 20
 _SPARE_REWRITES = 1000
 _INDEXED_INPUTS = 2
+_CONSTANT_BYTES = 64
 
 
 def rewrite_limit(node_count: int) -> int:
@@ -113,7 +114,9 @@ class Rewriter:
             return True
         surgery = builder.surgery
         tensors = (surgery.constant(value) for new in builder.created for value in new.outputs)
-        added = sum(tensor.stored_bytes for tensor in tensors if tensor is not None)
+        sizes = [written_bytes(tensor) for tensor in tensors if tensor is not None]
+        # One new constant takes the place of the old node.
+        added = sum(sizes) + (_CONSTANT_BYTES + 2 * len(op.name)) * len(sizes[1:])
         return not added or self._budget.spend(added - sum(_freed_bytes(op, surgery)))
 
 
@@ -158,7 +161,7 @@ def _freed_bytes(op: Operation, surgery: Surgery) -> Iterator[int]:
     for value in pending:
         if value.op is not None and surgery.is_used_once(value):
             if (tensor := surgery.constant(value)) is not None:
-                yield tensor.stored_bytes
+                yield written_bytes(tensor)
             elif not value.op.is_a("Merge", "RefMerge"):
                 pending += value.op.inputs
 

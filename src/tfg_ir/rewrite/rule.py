@@ -13,6 +13,7 @@ from tfg_ir.ir.plain import attribute_for
 from tfg_ir.ir.tensors import Array, Tensor
 from tfg_ir.ir.types import TensorType
 from tfg_ir.ir.values import Value
+from tfg_ir.rewrite.budget import is_readable
 from tfg_ir.rewrite.patterns import Bindings, OpPattern, Pattern
 from tfg_ir.rewrite.surgery import Surgery
 
@@ -43,9 +44,9 @@ class RuleBuilder(Builder):
         return op
 
     def value_of(self, value: Value) -> Array | None:
-        """What a tensor holds, if it is a constant that nobody may feed."""
+        """What a tensor holds, if it is a constant that nobody may feed, and no huge splat."""
         tensor = self.surgery.constant(value)
-        return None if tensor is None else tensor.numpy()
+        return tensor.numpy() if tensor is not None and is_readable(tensor) else None
 
     def producer(self, value: Value, *kinds: str) -> Operation | None:
         """The node of one of these ops that makes `value`, if a rule may look through it."""
@@ -86,11 +87,12 @@ class Rule:
             self.patterns.append(pattern)
 
     def build(self, builder: RuleBuilder, bound: Bindings) -> Replacement:
-        arguments = {
-            name: found.numpy() if isinstance(found, Tensor) else found
-            for name in self._parameters
-            if (found := bound.get(name)) is not None
-        }
+        arguments = {name: bound[name] for name in self._parameters if name in bound}
+        for name, found in arguments.items():
+            if isinstance(found, Tensor):
+                if not is_readable(found):
+                    return None
+                arguments[name] = found.numpy()
         return self.function(builder, **arguments)
 
     def __repr__(self) -> str:

@@ -41,6 +41,16 @@ def recognise_relu6(b: RuleBuilder, x: Value, six: Array | None = None) -> Value
     return result
 
 
+@rule(P.Maximum(P.Minimum("x", P.full(6, "six")).once(), _ZERO))
+def recognise_clip_as_relu6(
+    b: RuleBuilder, op: Operation, x: Value, six: Array, zero: Array
+) -> Value | None:
+    """`clip_by_value(x, 0, 6)`, where the sign of a zero cannot show."""
+    if not _is_float32(x) or not all(broadcasts_into(end.shape, x.shape) for end in (zero, six)):
+        return None
+    return b.call("Relu6", x) if is_never_negative_zero(b, x) or hides_sign_of_zero(b, op) else None
+
+
 @rule(P.Maximum(_SCALED, "x"), P.Maximum("x", _SCALED))
 def recognise_leaky_relu(b: RuleBuilder, x: Value, alpha: Array) -> Value | None:
     """`max(x, alpha * x)`."""

@@ -11,7 +11,7 @@ from tfg_ir.ir.types import STRING, element_count
 from tfg_ir.ir.values import Value
 from tfg_ir.ops.kernels import evaluate, has_kernel
 from tfg_ir.passes.rules.shared import broadcasts_into, have_same_shape
-from tfg_ir.rewrite.budget import written_bytes
+from tfg_ir.rewrite.budget import is_readable, written_bytes
 from tfg_ir.rewrite.patterns import P
 from tfg_ir.rewrite.rule import RuleBuilder, rule
 
@@ -40,7 +40,7 @@ def fold_constants(b: RuleBuilder, op: Operation) -> list[Value | None] | None:
     """Evaluate a pure op whose inputs are all constant, unless the result is much larger."""
     tensors = []
     for value in op.inputs:
-        if (tensor := b.surgery.constant(value)) is None:
+        if (tensor := b.surgery.constant(value)) is None or not is_readable(tensor):
             return None
         tensors.append(tensor)
     wanted = [v for v in op.outputs if v.use_list or b.surgery.is_protected(op)]

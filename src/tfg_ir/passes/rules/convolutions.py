@@ -88,7 +88,7 @@ def _padding(
     dilations: list[int],
 ) -> dict[str, Any] | None:
     """The attributes that say `pads`, in the words that most runtimes know."""
-    unset = {"explicit_paddings": []} if conv.attrs["padding"] == "EXPLICIT" else {}
+    unset: dict[str, Any] = {"explicit_paddings": []} if conv.attrs["padding"] == "EXPLICIT" else {}
     if not any(map(any, pads)):
         return {"padding": "VALID", **unset}
     if pads == _same_padding(conv, x, kernel_shape, dilations):

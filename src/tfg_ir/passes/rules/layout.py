@@ -16,8 +16,13 @@ from tfg_ir.rewrite.rule import RuleBuilder, rule
 
 _CONCATS = ("Concat", "ConcatV2")
 _RESHAPES = ("Reshape", "Squeeze", "ExpandDims")
-_ELEMENTWISE = ("Relu", "Relu6", "LeakyRelu", "Abs", "Neg", "Square", "Cast", "Tanh", "Sigmoid")
-_BINARY = ("Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum")
+_ELEMENTWISE = (
+    *("Relu", "Relu6", "LeakyRelu", "Abs", "Neg", "Square", "Cast", "Tanh", "Sigmoid"),
+    *("Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum"),
+)
+_PER_CHANNEL = ("BiasAdd", "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+_TRANSPOSABLE = (*_ELEMENTWISE, *_PER_CHANNEL, "Pad")
+_TRANSPOSED_DEPTH = 6
 # Bits of the significand and of the exponent
 _FLOATS = {"float16": (11, 5), "bfloat16": (8, 8), "float32": (24, 8), "float64": (53, 11)}
 
@@ -43,28 +48,49 @@ def merge_transposes(b: RuleBuilder, x: Value, inner: Array, outer: Array) -> Va
     return merged
 
 
-@rule(P.Transpose(P.op(*_ELEMENTWISE, *_BINARY)(...).once().named("between"), P.const("order")))
+@rule(P.Transpose(P.op(*_TRANSPOSABLE)(...).once().named("between"), P.const("order")))
 def cancel_transposes(b: RuleBuilder, between: Operation, order: Array) -> Value | None:
-    """A transpose and its inverse cancel across an elementwise op."""
+    """A transpose and its inverse cancel across a few elementwise ops, biases and pads."""
     if not _is_permutation(order):
         return None
-    inputs = [_transposed(b, value, order) for value in between.inputs]
-    found = [value for value in inputs if value is not None]
-    has_inverse = any(b.producer(value, "Transpose") for value in between.inputs)
-    return b.like(between, found) if has_inverse and len(found) == len(inputs) else None
+    cancelled: list[Operation] = []
+    result = _transposed(b, between.output, order, cancelled)
+    return result if cancelled else None
 
 
-def _transposed(b: RuleBuilder, value: Value, order: Array) -> Value | None:
-    """`value` transposed, where that takes no node."""
+def _transposed(
+    b: RuleBuilder, value: Value, order: Array, cancelled: list[Operation], depth: int = 0
+) -> Value | None:
+    """`value` transposed, where that takes no further node."""
     if value.shape == ():
         return value
     if (array := b.value_of(value)) is not None and array.ndim <= order.size:
         padded = array.reshape((1,) * (order.size - array.ndim) + array.shape)
         return b.const(padded.transpose(order), value.dtype)
-    transpose = b.producer(value, "Transpose")
-    inner = b.value_of(transpose.inputs[1]) if transpose else None
-    is_inverse = inner is not None and np.array_equal(inner, np.argsort(order))
-    return transpose.inputs[0] if transpose and is_inverse else None
+    if transpose := b.producer(value, "Transpose"):
+        inner = b.value_of(transpose.inputs[1])
+        cancelled.append(transpose)
+        is_inverse = inner is not None and np.array_equal(inner, np.argsort(order))
+        return transpose.inputs[0] if is_inverse else None
+    op = b.producer(value, *_TRANSPOSABLE)
+    if op is None or depth == _TRANSPOSED_DEPTH or not b.surgery.is_used_once(value):
+        return None
+    inputs = []
+    for operand in op.inputs if op.is_a(*_ELEMENTWISE) else op.inputs[:1]:
+        if (moved := _transposed(b, operand, order, cancelled, depth + 1)) is None:
+            return None
+        inputs.append(moved)
+    if op.is_a(*_ELEMENTWISE):
+        return b.like(op, inputs)
+    if op.is_a("Pad"):
+        pads = b.value_of(op.inputs[1])
+        fits = pads is not None and pads.shape == (order.size, 2)
+        return b.like(op, [*inputs, b.const(pads[order])]) if pads is not None and fits else None
+    # Only towards channels last, which every runtime has.
+    is_inference = not op.attrs.get("is_training")
+    if is_inference and op.attrs["data_format"] == "NCHW" and order.tolist() == [0, 2, 3, 1]:
+        return b.like(op, [*inputs, *op.inputs[1:]], data_format="NHWC")
+    return None
 
 
 @rule(P.op("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")("_", "_"))
@@ -121,7 +147,7 @@ def unflatten_softmax(
     return b.like(softmax, [x]) if is_restored and x.shape[-1] == rows.output.shape[-1] else None
 
 
-@rule(P.op("Min", "Max", "All", "Any")(_ROWS, P.const("axes"), keep_dims=False))
+@rule(P.op("Min", "Max", "All", "Any")(P.Reshape("x", "_"), P.const("axes"), keep_dims=False))
 def unflatten_reduction(b: RuleBuilder, op: Operation, x: Value, axes: Array) -> Value | None:
     """A reduction of all elements needs no reshape before it."""
     if not x.shape or op.output.shape != ():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
 import numpy as np
 
 from tfg_ir.ir.operations import Operation
@@ -26,13 +28,16 @@ _SEARCH_STEPS = 24
 
 
 def is_never_negative_zero(b: RuleBuilder, value: Value) -> bool:
-    """TensorFlow's convolutions start each sum from 0.0."""
-    if moved := b.producer(value, "DepthToSpace"):
-        value = moved.inputs[0]
-    if b.producer(value, "Conv2D"):
-        return True
-    add = b.producer(value, *_SUMS)
-    return add is not None and _adds_no_negative_zero(b, add)
+    """A sum is -0.0 only if all its terms are, and a convolution starts each of its from 0.0."""
+    pending = [value]
+    for term in islice(pending, _SEARCH_STEPS):
+        op = b.producer(term, *_SUMS, "Conv2D", "DepthToSpace", "LeakyRelu")
+        if op is None or (op.is_a("LeakyRelu") and not op.attrs["alpha"] > 0):
+            continue
+        if op.is_a("Conv2D") or _adds_no_negative_zero(b, op):
+            return True
+        pending += op.inputs
+    return False
 
 
 def hides_sign_of_zero(b: RuleBuilder, op: Operation) -> bool:
@@ -53,9 +58,7 @@ def hides_sign_of_zero(b: RuleBuilder, op: Operation) -> bool:
 
 
 def _adds_no_negative_zero(b: RuleBuilder, op: Operation) -> bool:
-    """A sum is -0.0 only if both terms are."""
     if not op.is_a(*_SUMS) or not is_float(op.output):
         return False
-    tensors = filter(None, map(b.surgery.constant, op.inputs))
-    stored = (np.frombuffer(tensor.data, tensor.dtype.numpy) for tensor in tensors)
-    return any(not np.signbit(terms[terms == 0]).any() for terms in stored)
+    terms = (term for term in map(b.value_of, op.inputs) if term is not None)
+    return any(not np.signbit(term[term == 0]).any() for term in terms)
