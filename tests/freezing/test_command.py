@@ -287,3 +287,13 @@ def test_a_failed_check_writes_nothing(trained, tmp_path, capsys, monkeypatch):
     out = tmp_path / "frozen.pb"
     assert "differs" in tfg_freeze_error(capsys, trained, "--outputs", "y", "-o", out, "--check")
     assert not out.exists()
+
+
+def test_a_short_v1_file_beside_the_model_is_named(tmp_path, capsys):
+    with graph_mode() as session:
+        tf.identity(v1.Variable(weights(3), name="w"), name="y")
+        session.run(v1.global_variables_initializer())
+        v1.train.Saver(write_version=1).save(session, str(tmp_path / "m"))
+    (tmp_path / "m").write_bytes((tmp_path / "m").read_bytes()[:-9])
+    error = tfg_freeze_error(capsys, tmp_path / "m.meta", "--outputs", "y", "-o", tmp_path / "f.pb")
+    assert f"{tmp_path / 'm'}: variable 'w': this is not a checkpoint, or is cut short" in error

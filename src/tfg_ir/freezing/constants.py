@@ -50,7 +50,7 @@ class VariableFreezer:
                 self._freeze(read_only)
                 if self._has_branches():
                     self.work.resolve_branches()
-            elif not (self._has_branches() and settle_inferred_conditions(self.work)):
+            elif not (self._has_branches() and settle_inferred_conditions(self.work, webs)):
                 break
             webs = self._webs() if len(read_only) < len(webs) else []
         if webs and state_as_io:

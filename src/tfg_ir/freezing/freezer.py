@@ -10,12 +10,12 @@ from tfg_ir.formats.files import PathLike
 from tfg_ir.formats.package import Format, MetaGraph, Package
 from tfg_ir.formats.signatures import DEFAULT_SIGNATURE
 from tfg_ir.freezing import interface, serving
+from tfg_ir.freezing.assets import drop_unused_assets
 from tfg_ir.freezing.choosing import Choice, Tensors, choose, ends
 from tfg_ir.freezing.constants import VariableFreezer
 from tfg_ir.freezing.initializing import drop_initial_writes, name_tables, rebuild_init
 from tfg_ir.freezing.variables import LoadedState
 from tfg_ir.freezing.workpiece import Workpiece, copy_needed
-from tfg_ir.ir.traversal import upstream
 from tfg_ir.passes.context import PassContext
 
 
@@ -69,7 +69,7 @@ def freeze_package(
 
     context.on_progress("inlining")
     keys = interface.unambiguous_keys(work, choice.unkeyed)
-    freed_names = interface.cut_at_inputs(work)
+    freed_names = interface.cut_at_inputs(work, state)
     interface.add_output_nodes(work, keys)
     work.prune()
     defaulted = interface.take_defaults(work)
@@ -82,7 +82,7 @@ def freeze_package(
     freezer.settle_branches()
     rebuild_init(work, state)
     freezer.freeze(state_as_io)
-    _drop_unused_assets(work)
+    drop_unused_assets(work)
     if saved_model:
         serving.keep_paths_in_tables(work)
     work.prune()
@@ -119,16 +119,6 @@ def _start(
     module, graph = copy_needed(metagraph.module, metagraph.graph, roots)
     init = [op.name for op in state.init_ops if op.operands or not op.is_a("NoOp")]
     return Workpiece(module, graph, choice.signatures, context, init, dict(state.assets))
-
-
-def _drop_unused_assets(work: Workpiece) -> None:
-    fed = {end.node for end in work.inputs}
-    needed = work.serving_ops() | upstream(work.graph[node] for node in work.init)
-    work.assets = {
-        node: filename
-        for node, filename in work.assets.items()
-        if work.graph[node] in needed and node not in fed
-    }
 
 
 def _as_package(

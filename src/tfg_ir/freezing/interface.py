@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable
 
 from tfg_ir.analysis.effects import PLACEHOLDER_OPS, is_pure_kind
 from tfg_ir.analysis.ends import recorded_type
@@ -33,17 +33,20 @@ def tensor_of(graph: Graph, end: End) -> Value:
     return graph.tensor(end.tensor)
 
 
-def cut_at_inputs(work: Workpiece) -> dict[str, str]:
+def cut_at_inputs(work: Workpiece, variables: Container[Operation]) -> dict[str, str]:
     """Make each input a Placeholder, unless one signature computes what another is fed.
 
-    Returns the names that the new nodes should take once the old ones have gone.
+    `variables` are those that have a value. Returns the names that the new nodes should take
+    once the old ones have gone.
     """
     graph, wanted_names = work.graph, {}
     computed = _computed_by_some_signature(work)
     cuts: dict[Value, Value] = {}
-    for end, value in [(end, tensor_of(graph, end)) for end in work.inputs]:
+    inputs = [(end, tensor_of(graph, end)) for end in work.inputs]
+    fed = {value for _, value in inputs}
+    for end, value in inputs:
         op = value.op
-        if op is None or value in cuts or value in computed or _is_plain_input(op):
+        if op is None or value in cuts or value in computed or _is_plain_input(op, fed, variables):
             continue
         dtype, shape = recorded_type(value)
         if dtype is None:
@@ -76,13 +79,16 @@ def _computed_by_some_signature(work: Workpiece) -> set[Value]:
     return computed
 
 
-def _is_plain_input(op: Operation) -> bool:
-    """A default stays unless it brings state or other inputs along."""
+def _is_plain_input(op: Operation, fed: set[Value], variables: Container[Operation]) -> bool:
+    """A default stays if it is made of nothing but constants, weights and other inputs."""
     if not op.is_a("PlaceholderWithDefault"):
         return op.kind.name in PLACEHOLDER_OPS
     return all(
-        other is op or (is_pure_kind(other.kind) and not other.is_a("Placeholder"))
-        for other in upstream([op])
+        other.is_a("PlaceholderWithDefault")
+        or other in variables
+        or other.kind.name in resources.READ_OPS
+        or (is_pure_kind(other.kind) and other.kind.name not in PLACEHOLDER_OPS)
+        for other in upstream([op], stop=fed.__contains__)
     )
 
 

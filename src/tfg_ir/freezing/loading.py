@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from contextlib import suppress
+from pathlib import Path
 
 from tfg_ir.dialect.graphs import split_tensor_name
 from tfg_ir.dialect.symbols import called_function
@@ -16,7 +17,7 @@ from tfg_ir.formats.package import Format, MetaGraph, Package
 from tfg_ir.formats.signatures import INIT_OP_SIGNATURE
 from tfg_ir.freezing import resources
 from tfg_ir.ir.operations import Operation
-from tfg_ir.ir.traversal import downstream
+from tfg_ir.ir.traversal import downstream, upstream
 from tfg_ir.schemas import Message
 
 _MAIN_OP_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "serving_init_op")
@@ -26,12 +27,8 @@ def find_checkpoint(package: Package, named: PathLike | None = None) -> Checkpoi
     """The one that the user names, or else the model's own. That never leaves its folder."""
     if named is not None:
         return open_checkpoint(named)
-    prefix = package.checkpoint
-    if prefix is None and package.folder is not None:
-        prefix = package.folder / "variables" / "variables"
-    elif prefix is None and package.path and package.format.binary is Format.METAGRAPH:
-        prefix = package.path.with_suffix("")  # a V1 checkpoint has no index to find it by
-    if prefix is None or prefix == package.path or not is_checkpoint(str(prefix)):
+    prefix = own_prefix(package)
+    if prefix is None or not is_checkpoint(str(prefix)):
         return None
     folder = package.folder or prefix.parent
     inside(folder, os.path.relpath(f"{prefix}.index", folder))
@@ -39,6 +36,16 @@ def find_checkpoint(package: Package, named: PathLike | None = None) -> Checkpoi
     for file in checkpoint.files:
         inside(folder, os.path.relpath(file, folder))
     return checkpoint
+
+
+def own_prefix(package: Package) -> Path | None:
+    """Where the model's checkpoint would be."""
+    prefix = package.checkpoint
+    if prefix is None and package.folder is not None:
+        prefix = package.folder / "variables" / "variables"
+    elif prefix is None and package.path and package.format.binary is Format.METAGRAPH:
+        prefix = package.path.with_suffix("")  # a V1 checkpoint has no index to find it by
+    return None if prefix == package.path else prefix
 
 
 def restore_ops(metagraph: MetaGraph) -> list[Operation]:
@@ -68,8 +75,16 @@ def init_ops(metagraph: MetaGraph, is_saved_model: bool) -> list[Operation]:
         return _nodes(metagraph, declared)
     # Without a loader to say, users fill their tables and their local variables.
     declared += _listed(metagraph, "local_init_op")
-    declared += [v.initializer_name for v in variable_defs(metagraph, "local_variables")]
+    declared += _unsaved_local_initializers(metagraph)
     return list(dict.fromkeys([*_nodes(metagraph, declared), *_table_initializers(metagraph)]))
+
+
+def _unsaved_local_initializers(metagraph: MetaGraph) -> list[str]:
+    """A local variable that the saver restores keeps the checkpoint's value."""
+    local = variable_defs(metagraph, "local_variables")
+    restoring = upstream(restore_ops(metagraph)) if local else {}
+    saved = {op.name for op in restoring}
+    return [v.initializer_name for v in local if split_tensor_name(v.variable_name)[0] not in saved]
 
 
 def _table_initializers(metagraph: MetaGraph) -> list[Operation]:

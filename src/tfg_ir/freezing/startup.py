@@ -33,6 +33,7 @@ _ARITHMETIC = {
     **dict.fromkeys(("AssignAdd", "AssignAddVariableOp"), "AddV2"),
     **dict.fromkeys(("AssignSub", "AssignSubVariableOp"), "Sub"),
 }
+_PARTIAL_READS = {"ResourceGather": "Gather", "ResourceGatherNd": "GatherNd"}
 
 
 @dataclass(eq=False)
@@ -178,8 +179,7 @@ class Startup:
             if kind in ("ReadVariableOp", "_ReadVariablesOp"):
                 return [self._value_of(recipe) for recipe in inputs]
             if kind in resources.READ_OPS:
-                self._read.add(handle.key)
-                return []
+                return _partial_read(op, self._value_of(handle), inputs[1:])
             if kind in resources.IMPORT_OPS and len(inputs) == 3:
                 self.tables[handle.key] = inputs[1], inputs[2]
                 return []
@@ -216,6 +216,15 @@ class Startup:
             return Unknown(f"it is made from the variable {handle.key.name!r}, which has no value")
         self._read.add(handle.key)
         return self.variables[handle.key]
+
+
+def _partial_read(op: Operation, value: Recipe, indices: list[Recipe]) -> list[Recipe]:
+    """A gather from a variable."""
+    kind = _PARTIAL_READS.get(op.kind.name)
+    if kind is None or op.attrs.get("batch_dims") or len(op.outputs) != 1:
+        return []
+    attributes = op.attributes.updated({"Tparams": op.attributes.get("dtype")})
+    return [Computed(op.name, op_kind(kind), attributes, [value, *indices], 0, op.output.dtype)]
 
 
 def _cannot_follow(op: Operation) -> Unknown:

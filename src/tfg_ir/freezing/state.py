@@ -142,8 +142,8 @@ class _Variable:
         added: dict[str, Attribute] = {"output_shapes": shape, "_output_shapes": shape}
         for key, item in {**added, "Tout": TypeAttr(self.type.dtype)}.items():
             listed = op.attributes.typed(key, ArrayAttr)
-            if listed is not None and len(listed.items) == len(op.outputs):
-                op.set_attribute(key, ArrayAttr([*listed.items, item]))
+            if listed is not None and len(listed.items) >= len(op.outputs):
+                op.set_attribute(key, ArrayAttr([*listed.items[: len(op.outputs)], item]))
         return op.add_output(self.type)
 
     def _give_back(self, function: Function, last: Value, op: Operation, result: Value) -> None:

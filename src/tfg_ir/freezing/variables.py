@@ -118,6 +118,9 @@ class LoadedState(Mapping[Operation, Tensor]):
         if self.package.folder is not None:
             index = self.package.folder / "variables" / "variables.index"
             return Unknown("the checkpoint is missing; name one with --checkpoint", str(index))
+        prefix = loading.own_prefix(self.package)
+        if prefix is not None and prefix.is_file():
+            return Unknown("this is not a checkpoint, or is cut short", str(prefix))
         return Unknown("it needs a checkpoint; name one with --checkpoint", self.package.name)
 
     def _stored(self, key: str, dtype: DType, part: str = "") -> Recipe:

@@ -4,53 +4,77 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tfg_ir.analysis.effects import DATAFLOW_OPS, is_pure_kind, is_ref, takes_functions
+from tfg_ir.analysis.effects import MERGE_OPS, is_ref
 from tfg_ir.dialect.graphs import Function, Module
 from tfg_ir.dialect.queries import FAMILY
 from tfg_ir.errors import EditError
-from tfg_ir.freezing import resources
 from tfg_ir.freezing.handles import Web
-from tfg_ir.freezing.retyping import become_idle, beside, constant_with
+from tfg_ir.freezing.observing import observed_values
+from tfg_ir.freezing.retyping import become_idle, beside, constant_with, wait_for
 from tfg_ir.freezing.updates import has_update
 from tfg_ir.freezing.workpiece import Workpiece
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.traversal import clone, upstream
+from tfg_ir.ir.types import BOOL
 from tfg_ir.ir.values import Value
 
 _SHOWN_VARIABLES = 5
 
 
-def settle_inferred_conditions(work: Workpiece) -> bool:
-    """Resolve the branches whose conditions are constants that were passed into their functions."""
+def settle_inferred_conditions(work: Workpiece, written: Sequence[Web]) -> bool:
+    """Resolve the branches whose conditions are constants that were passed into their functions,
+    and drop the writes behind Switches that are off but had to stay."""
     from tfg_ir.analysis.shapes import infer_shapes
 
     copies: dict[Value, Value] = {}
     scratch = clone(work.module, copies)
     assert isinstance(scratch, Module)
     facts = infer_shapes(scratch, work.passes_context().boundary)
-    settled = False
-    for op in (op for function in work.module.functions for op in function):
-        if FAMILY.get(op.kind.name) not in ("If", "Case") or not op.inputs:
-            continue
-        condition = op.inputs[0]
-        known = facts.constant(copies[condition])
-        if known is not None and not (condition.op and condition.op.is_a("Const")):
-            op.set_input(0, constant_with(beside(op), condition, Tensor.of(known, condition.dtype)))
+    settled, sides = False, []
+    for op in [op for graph in work.module.graphs for op in graph if op.inputs]:
+        if op.is_a("Switch", "RefSwitch") and len(op.inputs) == len(op.outputs) == 2:
+            known = facts.constant(copies[op.inputs[1]])
+            if known is not None and known.shape == ():
+                sides.append(op.outputs[not known])
+        elif FAMILY.get(op.kind.name) in ("If", "Case") and isinstance(op.parent, Function):
+            condition = op.inputs[0]
+            known = facts.constant(copies[condition])
+            if known is not None and not (condition.op and condition.op.is_a("Const")):
+                tensor = Tensor.of(known, condition.dtype)
+                op.set_input(0, constant_with(beside(op), condition, tensor))
+                settled = True
+    dead = _dead_ops(sides, {work.graph[end.node] for end in work.inputs})
+    for op in dict.fromkeys([op for web in written for op in web.writers]):
+        if op in dead and _only_writes(op):
+            for value in op.inputs[1:]:  # whichever input made it dead must go on doing so
+                wait_for(op, value)
+            become_idle(op)
             settled = True
     if settled:
         work.resolve_branches()
     return settled
 
 
+def _dead_ops(sides: Sequence[Value], fed: set[Operation]) -> set[Operation]:
+    """Nodes that never run, since they hang on these outputs of Switches."""
+    pending, dead = list(sides), set()
+    while pending:
+        for user in pending.pop().users:
+            survives = user.kind.name in MERGE_OPS or user.is_a("ControlTrigger") or user in fed
+            if not survives and user not in dead:
+                dead.add(user)
+                pending += user.results
+    return dead
+
+
 def drop_unobserved_writes(work: Workpiece, written: Sequence[Web]) -> None:
     """Drop the writes to variables that no result is computed from; refuse if there are others."""
     writers = {op for web in written for op in web.writers if _only_writes(op)}
-    observing = _observing_ops(work, writers)
-    fetched = {end.node for end in work.outputs}
-    observed = [web for web in written if _is_observed(web, observing, fetched)]
+    values = observed_values(work, writers)
+    observed = [web for web in written if not values.isdisjoint(web.values)]
     if observed:
-        raise _refusal(observed)
+        raise _refusal(observed, _switches_of(work, observed[0]))
     for web in written:
         names = ", ".join(repr(op.name) for op in web.writers)
         work.context.notes.append(
@@ -66,32 +90,16 @@ def _only_writes(op: Operation) -> bool:
     return (has_update(op) or is_training_step) and all(map(is_ref, op.outputs))
 
 
-def _observing_ops(work: Workpiece, writers: set[Operation]) -> dict[Operation, None]:
-    """The nodes whose inputs matter: for an output, for a branch or for another effect."""
-    roots = [work.graph[end.node] for end in work.outputs]
-    roots += upstream(root for root in roots if not root.outputs)  # those are run for their effects
-    roots += [
-        op
-        for graph in work.module.graphs
-        for op in graph.body.ops()
-        if op.kind.name in DATAFLOW_OPS or not (op in writers or _is_silent(op))
+def _switches_of(work: Workpiece, web: Web) -> list[str]:
+    """The boolean inputs that may decide whether the variable is written."""
+    writers = [op for op in (*web.writers, *(op for op, _ in web.calls)) if op.parent is work.graph]
+    before, fed = upstream(writers), (work.graph.tensor(end.tensor) for end in work.inputs)
+    return [
+        value.op.name for value in fed if value.op and value.op in before and value.dtype is BOOL
     ]
-    return upstream(roots, stop=lambda value: value.is_control)
 
 
-def _is_silent(op: Operation) -> bool:
-    kind = op.kind.name
-    is_access = kind in resources.READ_OPS or kind in resources.VARIABLE_OPS
-    return is_access or (is_pure_kind(op.kind) and not takes_functions(op.kind))
-
-
-def _is_observed(web: Web, observing: dict[Operation, None], fetched: set[str]) -> bool:
-    return any(op in observing for op, _ in web.accesses) or any(
-        value.op is not None and value.op.name in fetched for value in web.values
-    )
-
-
-def _refusal(webs: Sequence[Web]) -> EditError:
+def _refusal(webs: Sequence[Web], switches: Sequence[str]) -> EditError:
     first = webs[0]
     variable, writer = first.variables[0], first.writers[0]
     place = (
@@ -105,8 +113,11 @@ def _refusal(webs: Sequence[Web]) -> EditError:
         )
     others = [repr(web.variables[0].name) for web in webs[1:]]
     listed = ", ".join(others[:_SHOWN_VARIABLES]) + (", ..." if others[_SHOWN_VARIABLES:] else "")
+    hint = ""
+    if switches:
+        hint = f"; if it is only for training, first fix {switches[0]!r} with `tfg edit --set`"
     return EditError(
         f"cannot freeze the variable {variable.name!r}: the outputs depend on {culprit}, "
         f"which writes to it{f' (also written: {listed})' if others else ''}; "
-        "--state-as-io turns such variables into extra inputs and outputs"
+        f"--state-as-io turns such variables into extra inputs and outputs{hint}"
     )
