@@ -135,3 +135,24 @@ def test_an_optional_input_keeps_a_default_made_of_weights_and_inputs(tmp_path):
         inputs = {"x": x, "start": start}
         v1.saved_model.simple_save(session, str(tmp_path / "m"), inputs, {"y": x * start})
     judge(tmp_path / "m", {"x": X}, {"x": X, "start": X * 5})
+
+
+@pytest.mark.parametrize("is_set_up", [False, True])
+@pytest.mark.parametrize("style", ["functions", "references", "resources"])
+def test_a_layer_that_sets_itself_up_on_its_first_call(tmp_path, style, is_set_up):
+    def build(x):
+        scale = v1.Variable(weights(3), use_resource=style != "references")
+        done = v1.Variable(is_set_up, use_resource=style != "references")
+
+        def set_up():
+            with tf.control_dependencies([v1.assign(done, True)]):
+                return v1.assign(scale, x[0]) * 1
+
+        return {"y": x * tf.cond(done, lambda: scale * 1, set_up)}
+
+    path = save_session(tmp_path / "m", build, {"x": X}, dataflow=style != "functions")
+    if is_set_up:
+        judge(path, {"x": X}, {"x": X * 2})
+    else:
+        with pytest.raises(EditError, match=r"the variable 'Variable.*the outputs depend on"):
+            tfg_ir.load(path).freeze()

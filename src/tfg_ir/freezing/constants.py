@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from tfg_ir.errors import EditError, LimitError
-from tfg_ir.freezing import resources
+from tfg_ir.freezing import resources, writes
 from tfg_ir.freezing.handles import Web, find_webs
 from tfg_ir.freezing.interface import drop_colocations, free_key, rename
 from tfg_ir.freezing.recipes import AssetPath
@@ -15,7 +15,6 @@ from tfg_ir.freezing.retyping import become, become_constant, retype
 from tfg_ir.freezing.state import thread_state
 from tfg_ir.freezing.variables import LoadedState
 from tfg_ir.freezing.workpiece import Workpiece
-from tfg_ir.freezing.writes import drop_unobserved_writes, settle_inferred_conditions
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import STRING, TensorType, element_count
@@ -45,20 +44,43 @@ class VariableFreezer:
     def freeze(self, state_as_io: bool) -> None:
         webs = self._webs()
         self._check_size(webs)
+        webs = self._freeze_unwritten(webs)
+        if webs and state_as_io:
+            self._make_state(webs)
+            return
+        while webs and (observed := writes.observed_webs(self.work, webs)):
+            webs = self._prove_unwritten(observed)
+        if webs:
+            writes.drop_writes(self.work, webs)
+            self.work.prune()
+            self._freeze(self._webs())
+
+    def _freeze_unwritten(self, webs: list[Web]) -> list[Web]:
+        """Returns the variables that are written even after the dead branches have gone."""
         while webs:
             if read_only := [web for web in webs if not web.writers]:
                 self._freeze(read_only)
                 if self._has_branches():
                     self.work.resolve_branches()
-            elif not (self._has_branches() and settle_inferred_conditions(self.work, webs)):
+            elif not (self._has_branches() and writes.settle_inferred_conditions(self.work, webs)):
                 break
             webs = self._webs() if len(read_only) < len(webs) else []
-        if webs and state_as_io:
-            self._make_state(webs)
-        elif webs:
-            drop_unobserved_writes(self.work, webs)
-            self.work.prune()
-            self._freeze(self._webs())
+        return webs
+
+    def _prove_unwritten(self, observed: Sequence[Web]) -> list[Web]:
+        """Suppose that these variables keep their values. If no write to them can then run, they
+        do: so it is with a layer that sets itself up once, and has. Returns what is still written.
+        """
+        refusal, values = writes.refusal(self.work, observed), self.state.startup.variables
+        is_hopeful = all(writes.can_divert(w) and w.variables[0] in self.state for w in observed)
+        if not (is_hopeful and self._has_branches()):
+            raise refusal
+        for web in observed:
+            values[resource_key(writes.divert_writes(web))] = self.state.recipe(web.variables[0])
+        webs = self._freeze_unwritten(self._webs())
+        if any(map(writes.is_diverted, webs)):
+            raise refusal
+        return webs
 
     def _webs(self) -> list[Web]:
         return [web for web in find_webs(self.work.graph, self.work.module) if web.variables]

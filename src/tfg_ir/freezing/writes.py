@@ -8,8 +8,9 @@ from tfg_ir.analysis.effects import MERGE_OPS, is_ref
 from tfg_ir.dialect.graphs import Function, Module
 from tfg_ir.dialect.queries import FAMILY
 from tfg_ir.errors import EditError
-from tfg_ir.freezing.handles import Web
+from tfg_ir.freezing.handles import Web, is_read
 from tfg_ir.freezing.observing import observed_values
+from tfg_ir.freezing.resources import resource_key
 from tfg_ir.freezing.retyping import become_idle, beside, constant_with, wait_for
 from tfg_ir.freezing.updates import has_update
 from tfg_ir.freezing.workpiece import Workpiece
@@ -20,6 +21,7 @@ from tfg_ir.ir.types import BOOL
 from tfg_ir.ir.values import Value
 
 _SHOWN_VARIABLES = 5
+_STAND_INS = "tfg.stand_ins"
 
 
 def settle_inferred_conditions(work: Workpiece, written: Sequence[Web]) -> bool:
@@ -68,13 +70,39 @@ def _dead_ops(sides: Sequence[Value], fed: set[Operation]) -> set[Operation]:
     return dead
 
 
-def drop_unobserved_writes(work: Workpiece, written: Sequence[Web]) -> None:
-    """Drop the writes to variables that no result is computed from; refuse if there are others."""
-    writers = {op for web in written for op in web.writers if _only_writes(op)}
-    values = observed_values(work, writers)
-    observed = [web for web in written if not values.isdisjoint(web.values)]
-    if observed:
-        raise _refusal(observed, _switches_of(work, observed[0]))
+def observed_webs(work: Workpiece, written: Sequence[Web]) -> list[Web]:
+    """The written variables that some result is computed from."""
+    values = observed_values(
+        work, {op for web in written for op in web.writers if _only_writes(op)}
+    )
+    return [web for web in written if not values.isdisjoint(web.values)]
+
+
+def can_divert(web: Web) -> bool:
+    return len(set(map(resource_key, web.sources))) == 1 and all(map(_only_writes, web.writers))
+
+
+def divert_writes(web: Web) -> Operation:
+    """Make the writes go to a stand-in for the variable, and return one of the stand-in's nodes."""
+    variable = stand_in = web.variables[0]
+    key = resource_key(variable)
+    for op, slot in [use for use in web.accesses if not is_read(*use)]:
+        builder, stand_in = beside(op), clone(variable)
+        stand_in.set_controls(())
+        stand_in.set_name(builder.block.unique_name(f"{op.name}/variable"))
+        stand_in.attrs["container"] = _STAND_INS
+        stand_in.attrs["shared_name"] = "/".join(key)
+        builder.insert(stand_in)
+        wait_for(stand_in, op.inputs[slot])
+        op.set_input(slot, stand_in.output)
+    return stand_in
+
+
+def is_diverted(web: Web) -> bool:
+    return any(resource_key(op).container == _STAND_INS for op in web.variables)
+
+
+def drop_writes(work: Workpiece, written: Sequence[Web]) -> None:
     for web in written:
         names = ", ".join(repr(op.name) for op in web.writers)
         work.context.notes.append(
@@ -99,7 +127,7 @@ def _switches_of(work: Workpiece, web: Web) -> list[str]:
     ]
 
 
-def _refusal(webs: Sequence[Web], switches: Sequence[str]) -> EditError:
+def refusal(work: Workpiece, webs: Sequence[Web]) -> EditError:
     first = webs[0]
     variable, writer = first.variables[0], first.writers[0]
     place = (
@@ -114,7 +142,7 @@ def _refusal(webs: Sequence[Web], switches: Sequence[str]) -> EditError:
     others = [repr(web.variables[0].name) for web in webs[1:]]
     listed = ", ".join(others[:_SHOWN_VARIABLES]) + (", ..." if others[_SHOWN_VARIABLES:] else "")
     hint = ""
-    if switches:
+    if switches := _switches_of(work, first):
         hint = f"; if it is only for training, first fix {switches[0]!r} with `tfg edit --set`"
     return EditError(
         f"cannot freeze the variable {variable.name!r}: the outputs depend on {culprit}, "
