@@ -332,3 +332,16 @@ def test_a_chain_of_branches_that_decide_one_another_resolves():
         return tf.cond(flag, lambda: tf.exp(x), lambda: x)
 
     assert ops_of(optimized(build, VECTOR)) == {"Exp": 1}
+
+
+@pytest.mark.parametrize("make", [tf.constant, lambda x: v1.placeholder_with_default(x, [3])])
+def test_a_feed_still_cuts_off_an_effect_once_its_value_is_not_needed(make):
+    def build(x):
+        total = v1.Variable(0.0, use_resource=False)
+        with tf.name_scope("fed"):
+            fed = after(v1.assign_add(total, 1.0), lambda: make(VECTOR))
+        assert fed.name in feed
+        return after(raw.Shape(input=fed), lambda: x + tf.identity(total._ref()))
+
+    feed = {"fed/Const:0" if make is tf.constant else "fed/PlaceholderWithDefault:0": VECTOR}
+    optimized(build, VECTOR, feed=feed)

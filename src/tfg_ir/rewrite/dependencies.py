@@ -100,7 +100,8 @@ class Dependencies:
             return value
         if takes_functions(op.kind) and value.dtype is not None:
             return value
-        return value if op in self._fed and op.inputs else op.control
+        cuts_something = op in self._fed and not op.is_a("Placeholder", "PlaceholderV2")
+        return value if cuts_something else op.control
 
     def anchors(self, values: Iterable[Value], kept: Collection[Value] = ()) -> list[Value]:
         """The waits that stand for edges from `values`, less those that lead through `kept`."""
