@@ -37,7 +37,9 @@ class Hang(BaseException):
     """Not an `Exception`, so that nothing on the way takes it for its own."""
 
 
-def command_lines(model: Path, other: Path, scratch: Path) -> Iterator[list[str]]:
+def command_lines(
+    model: Path, other: Path, scratch: Path, passes: Sequence[str] | None = None
+) -> Iterator[list[str]]:
     """Each way to use `model`. Some lines read what earlier ones wrote in `scratch`."""
     feeds, inputs, outputs = _interface(model)
     ends = [] if model.is_dir() else [*inputs, *outputs]
@@ -75,7 +77,7 @@ def command_lines(model: Path, other: Path, scratch: Path) -> Iterator[list[str]
         ["tfg-translate", "--graphdef-to-mlir", scratch / "copy.pb", "-o", scratch / "their.mlir"],
         ["tfg-translate", "--mlir-to-graphdef", scratch / "their.mlir", "-o", scratch / "their.pb"],
     ]
-    for name in builtin_pass_names():
+    for name in builtin_pass_names() if passes is None else passes:
         lines.append(["optimize", model, "-o", scratch / f"{name}.pb", "--passes", name])
         lines.append(
             ["tfg-opt", scratch / "copy.mlir", f"--{name}", "-o", scratch / f"{name}.mlir"]
@@ -140,7 +142,8 @@ def _bug_in(error: BaseException) -> str | None:
         if "left invalid IR" in error.message:
             return error.message[:100]
         error = error.__cause__ or error  # the manager reports whatever a pass raises
-    if isinstance(error, tfg_ir.Error | FileNotFoundError | click.ClickException):
+    is_about_a_file = isinstance(error, OSError) and error.filename
+    if isinstance(error, tfg_ir.Error | click.ClickException) or is_about_a_file:
         return None
     frames = [f for f in traceback.extract_tb(error.__traceback__) if _PACKAGE in f.filename]
     place = f"{os.path.relpath(frames[-1].filename, _PACKAGE)} in {frames[-1].name}"
@@ -166,12 +169,16 @@ def _time_limit(seconds: float) -> Iterator[None]:
 
 
 def outcomes(
-    model: Path, other: Path, scratch: Path, seconds: float = 10
+    model: Path,
+    other: Path,
+    scratch: Path,
+    seconds: float = 10,
+    passes: Sequence[str] | None = None,
 ) -> Iterator[tuple[list[str], Outcome]]:
     """Of every command line. `scratch` is emptied first."""
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir(parents=True)
-    for line in command_lines(model, other, scratch):
+    for line in command_lines(model, other, scratch, passes):
         yield line, attempt(line, seconds)
 
 

@@ -206,6 +206,14 @@ def deep_branches() -> str:
 
 
 @extreme
+def deep_constant_branches() -> str:
+    """Each level's condition becomes constant only when the level above is inlined."""
+    return chain(DEEP, lambda callee: [branch("a", callee, "x")]).replace(
+        'input: "x"', 'input: "one"', 1
+    )
+
+
+@extreme
 def nested_loops() -> str:
     return chain(60, lambda callee: [loop("a", callee, "x")], ALWAYS)
 
@@ -266,6 +274,25 @@ def cycles() -> str:
     ring = [node(f"n{i}", "Identity", f"n{(i + 1) % 3}", T=FLOAT) for i in range(3)]
     waits = [node("a", "NoOp", "^b"), node("b", "NoOp", "^a"), node("s", "Neg", "s", T=FLOAT)]
     return graph(*ring, *waits, node("y", "AddV2", "n0", "s", "^a", T=FLOAT))
+
+
+@extreme
+def cycle_through_a_constant() -> str:
+    looped = f'{const("c", "FLOAT", "float_val: 2")} input: "^y"'
+    return graph(ONE, looped, node("y", "Pow", "c", "one", T=FLOAT))
+
+
+@extreme
+def missing_inputs() -> str:
+    bare = [node(op.lower(), op, T=FLOAT) for op in ("Identity", "Reshape", "Squeeze")]
+    pivot = (node("switch", "Switch", "one", T=FLOAT), node("t", "Identity", "switch:1", T=FLOAT))
+    guarded = (f'{const("c", "FLOAT", "float_val: 2")} input: "^t"', node("y", "Neg", "c", T=FLOAT))
+    return graph(placeholder("x", 1, 2), ONE, *bare, *pivot, *guarded)
+
+
+@extreme
+def constant_of_high_rank() -> str:
+    return graph(const("c", "INT32", "int_val: 1", *[1] * 70), node("y", "Abs", "c", T=INT))
 
 
 @extreme

@@ -24,7 +24,15 @@ NAMES = (
     "é",
 )
 DTYPES = (*range(34), 101, 103, 107, 120, 999)
-OPS = ["AddN", "AssignVariableOp", "Assign", "BiasAdd", "Case", "Cast", "ConcatV2", "Const", "Conv2D", "Enter", "Exit", "Fill", "For", "FusedBatchNormV3", "HashTableV2", "Identity", "IdentityN", "If", "LoopCond", "MatMul", "Merge", "Mul", "NextIteration", "NoOp", "Pack", "PartitionedCall", "Placeholder", "PlaceholderWithDefault", "ReadVariableOp", "Reshape", "RestoreV2", "Shape", "Split", "StatefulPartitionedCall", "StatelessIf", "StatelessWhile", "Switch", "SymbolicGradient", "Transpose", "Unknown", "Unpack", "VarHandleOp", "VariableV2", "While", "_Arg", "_Retval", "_SwitchN", "IfRegion", "WhileRegion", "func", "graph", "return", "yield", "get_result", "condition"]
+OPS = (
+    *("AddN", "Assign", "AssignVariableOp", "BiasAdd", "Cast", "ConcatV2", "Const", "Conv2D"),
+    *("Fill", "FusedBatchNormV3", "HashTableV2", "Identity", "IdentityN", "MatMul", "Mul", "NoOp"),
+    *("Pack", "Placeholder", "PlaceholderWithDefault", "ReadVariableOp", "Reshape", "RestoreV2"),
+    *("Shape", "Split", "Transpose", "Unknown", "Unpack", "VarHandleOp", "VariableV2"),
+    *("Enter", "Exit", "LoopCond", "Merge", "NextIteration", "Switch", "_SwitchN", "_Arg"),
+    *("Case", "For", "If", "While", "PartitionedCall", "StatefulPartitionedCall", "_Retval"),
+    *("SymbolicGradient", "IfRegion", "func", "graph", "return", "yield", "get_result"),
+)
 _INTEGER_RANGES = {
     FieldDescriptor.CPPTYPE_INT32: range(-(2**31), 2**31),
     FieldDescriptor.CPPTYPE_INT64: range(-(2**63), 2**63),
@@ -55,7 +63,7 @@ class Mutator:
         self.graph = proto.meta_graphs[0].graph_def if hasattr(proto, "meta_graphs") else proto
         self.functions = list(self.graph.library.function)
         bodies = [self.graph.node, *(function.node_def for function in self.functions)]
-        self.bodies = [body for body in bodies if body]
+        self.bodies = [body for body in bodies if body] or bodies
 
     def mutate(self) -> None:
         changes = [self.attribute] * 4 + [self.inputs, self.any_field] * 3

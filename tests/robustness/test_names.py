@@ -21,7 +21,7 @@ def with_hostile_names(source, target):
     shutil.copytree(source, target)
     saved = parse("SavedModel", (target / "saved_model.pb").read_bytes())
     metagraph = saved.meta_graphs[0]
-    functions = {function.signature.name for function in metagraph.graph_def.library.function}
+    metagraph.meta_info_def.ClearField("stripped_op_list")
 
     def renamed(text):
         return re.sub(r"^\^?[^:]+", lambda name: name[0] + HOSTILE, text)
@@ -32,9 +32,9 @@ def with_hostile_names(source, target):
             found.name, found.device = renamed(found.name), HOSTILE
             found.input[:] = map(renamed, found.input)
             found.attr[f"_{HOSTILE}"].s = HOSTILE.encode()
-            if found.attr.get("shared_name") and found.op == "VarHandleOp":
+            if found.op == "VarHandleOp":
                 found.attr["shared_name"].s += HOSTILE.encode()
-        elif (kind in ("NameAttrList", "OpDef") and found.name in functions) or kind == "TensorInfo":
+        elif kind in ("NameAttrList", "OpDef", "TensorInfo"):
             found.name = renamed(found.name)
         elif kind == "FunctionDef":
             for argument in found.signature.input_arg:

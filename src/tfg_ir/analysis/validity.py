@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from tfg_ir.analysis.cycles import illegal_cycles
 from tfg_ir.analysis.definition_checks import DefinitionChecks
@@ -13,7 +14,7 @@ from tfg_ir.dialect.graphs import Function, Graph, Module, declared_name
 from tfg_ir.dialect.kinds import MISSING
 from tfg_ir.dialect.symbols import CALL_OPS, called_function, is_legacy_call, symbols_in
 from tfg_ir.dialect.verifier import verify
-from tfg_ir.errors import suggest
+from tfg_ir.errors import Error, VerifyError, suggest
 from tfg_ir.ir.attributes import DictAttr
 from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.kinds import OpKind, Trait
@@ -40,6 +41,22 @@ def faults(module: Module) -> list[Diagnostic]:
             if graph.regions and graph.regions[0].blocks:
                 found += checks.graph_faults(graph)
     return found
+
+
+@contextmanager
+def blaming_faults(modules: Iterable[Module]) -> Iterator[None]:
+    """Around work on copies of `modules`. Rewrites take a node to be as its op defines it, and most
+    faults do them no harm. If one trips, the fault is reported in the place of the exception."""
+    try:
+        yield
+    except Error:
+        raise
+    except (LookupError, ValueError, TypeError, AttributeError, AssertionError):
+        for fault in (fault for module in modules for fault in faults(module)):
+            if fault.severity == "error":
+                message = f"{fault.message} (`tfg verify` lists every fault)"
+                raise fault._replace(message=message).as_error(VerifyError) from None
+        raise
 
 
 class _Checks:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypeVar
 
+from tfg_ir.analysis.validity import blaming_faults
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.queries import FAMILY
 from tfg_ir.dialect.symbols import reachable_functions
@@ -48,7 +49,8 @@ def edit(
     counts: Counter[str] = Counter()
     notes: list[str] = []
     details: dict[str, Any] = {}
-    with in_file(model.package.name), bulk_allocation():
+    modules = [metagraph.module for metagraph in model.package.metagraphs]
+    with in_file(model.package.name), blaming_faults(modules), bulk_allocation():
         resizes = bool(shape) or batch is not None
         package = working_copy(model.package, functional=bool(set or inference or nhwc or resizes))
         for metagraph, values in _by_metagraph(package, set) if set else ():

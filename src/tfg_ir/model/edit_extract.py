@@ -7,6 +7,7 @@ from typing import Any
 
 from tfg_ir.analysis.ends import recorded_type
 from tfg_ir.analysis.shapes import infer_shapes
+from tfg_ir.analysis.validity import blaming_faults
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import Graph, split_tensor_name
 from tfg_ir.dialect.names import Names, find_tensor, listed
@@ -39,7 +40,8 @@ def extract(
     If it needs variables whose values the model holds, they are frozen. With `saved_model`, the
     result has a signature, so that it can be saved as one.
     """
-    with in_file(model.package.name), bulk_allocation():
+    modules = [metagraph.module for metagraph in model.package.metagraphs]
+    with in_file(model.package.name), blaming_faults(modules), bulk_allocation():
         source = model.package.with_metagraphs([model.package.metagraph()])
         package = working_copy(source)
         metagraph, graph = package.metagraph(), package.metagraph().graph

@@ -6,6 +6,7 @@ import gc
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from tfg_ir.analysis.validity import blaming_faults
 from tfg_ir.errors import Error
 from tfg_ir.formats.files import PathLike, real_path
 from tfg_ir.formats.signatures import INIT_OP_SIGNATURE
@@ -72,7 +73,7 @@ def freeze(
     With `saved_model`, the result is made to be saved as one, and by default keeps every signature.
     """
     try:
-        with bulk_allocation():
+        with blaming_faults(each.module for each in model.package.metagraphs), bulk_allocation():
             frozen = freeze_package(
                 model.package,
                 PassContext(on_progress=on_progress),

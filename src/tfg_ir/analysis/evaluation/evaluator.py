@@ -42,6 +42,9 @@ from tfg_ir.ops.kernels.table import all_kernels
 Action = Callable[[list[Any]], Any]
 """From a node's inputs to its outputs, or to a task that gives them."""
 
+_STEPS_PER_BODY = 3
+"""What entering a function or a region costs, in the time of one node."""
+
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 _PASS_THROUGH = ("NoOp", "LoopCond", "RefIdentity")
 
@@ -228,6 +231,7 @@ class Evaluator:
         require(len(arguments) == count, f"the body takes {count} values, not {len(arguments)}")
         given = [*arguments, *captured]
         given += [None] * (len(plan.given) - len(given))
+        self._steps_left -= _STEPS_PER_BODY
         results = yield from Execution(plan, self._perform).run(given)
         require(not any(x is DEAD for x in results), "a result is on a branch that is not taken")
         return results

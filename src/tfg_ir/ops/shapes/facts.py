@@ -28,6 +28,7 @@ from tfg_ir.ops.shapes.sizes import (
 MAX_ELEMENTS = 256
 """The size of the largest integer tensor whose elements are followed."""
 
+_MAX_TRACKED_RANK = 32  # what every supported NumPy can hold
 _STRUCT_CODES = {
     "bool": "?",
     "int8": "b",
@@ -226,6 +227,8 @@ class Fact:
 
 def _is_tracked(dtype: DType | None, shape: Shape) -> bool:
     if dtype is None or dtype.name not in _STRUCT_CODES or shape is None:
+        return False
+    if len(shape) > _MAX_TRACKED_RANK:
         return False
     return all(isinstance(n, int) and n <= MAX_ELEMENTS for n in shape) and (
         cast("int", product(shape)) <= MAX_ELEMENTS

@@ -16,6 +16,7 @@ from tfg_ir.passes.upstream_rules.matching import (
     is_read,
     written,
 )
+from tfg_ir.rewrite.budget import is_readable
 from tfg_ir.rewrite.patterns import P
 from tfg_ir.rewrite.rule import rule
 
@@ -90,6 +91,8 @@ def _results(op: Operation, inputs: list[Tensor]) -> dict[Value, Tensor]:
     if op.is_a("Merge") and written(op, "N") == len(inputs):
         is_ready = any(value.op and not value.op.controls for value in op.inputs)
         return dict(zip(op.outputs, (inputs[0], Tensor.of(0)))) if is_ready else {}
+    if not all(tensor.is_splat or is_readable(tensor) for tensor in inputs):
+        return {}
     assert op.kind.definition is not None
     try:
         dtypes = op.kind.definition.output_dtypes(op.attributes)
