@@ -12,7 +12,10 @@ from tfg_ir.formats.foreign import CHECKPOINT, CHUNKED
 from tfg_ir.formats.saved_model import find_proto
 
 _MODEL_SUFFIXES = (".pb", ".pbtxt", ".meta", ".mlir")
-_LATEST_CHECKPOINT = re.compile(r'^\s*model_checkpoint_path\s*:\s*"(?:.*[/\\])?([^"]+)"', re.M)
+# A sharded V1 checkpoint is named with wildcards for its shards.
+_LATEST_CHECKPOINT = re.compile(
+    r'^\s*model_checkpoint_path\s*:\s*"(?:.*[/\\])?([^"]+?)(?:-[\d?]{5}-of-[\d?]{5})?"', re.M
+)
 
 
 def locate(path: Path, notes: list[str]) -> Path:
