@@ -52,11 +52,15 @@ def blaming_faults(modules: Iterable[Module]) -> Iterator[None]:
     except Error:
         raise
     except (LookupError, ValueError, TypeError, AttributeError, AssertionError):
-        for fault in (fault for module in modules for fault in faults(module)):
-            if fault.severity == "error":
-                message = f"{fault.message} (`tfg verify` lists every fault)"
-                raise fault._replace(message=message).as_error(VerifyError) from None
+        raise_first_fault(modules)
         raise
+
+
+def raise_first_fault(modules: Iterable[Module]) -> None:
+    for fault in (fault for module in modules for fault in faults(module)):
+        if fault.severity == "error":
+            message = f"{fault.message} (`tfg verify` lists every fault)"
+            raise fault._replace(message=message).as_error(VerifyError) from None
 
 
 class _Checks:

@@ -37,6 +37,14 @@ def pass_failure(declared: Pass, target: Operation, cause: Exception) -> PassErr
     return failure
 
 
+def is_trip_of_ours(failure: PassError) -> bool:
+    """Whether a built-in pass met something that it did not expect."""
+    cause = failure.__cause__
+    if cause is None or isinstance(cause, Error):
+        return False
+    return all(frame.f_code.co_filename.startswith((_PACKAGE, "<")) for frame, _ in _frames(cause))
+
+
 def describe_exception(cause: BaseException) -> str:
     """Its type and message and, in the place of a traceback, the line that raised it."""
     text = f"{type(cause).__name__}: {cause}"

@@ -9,11 +9,12 @@ from tfg_ir.dialect.diagnostics import Diagnostic
 from tfg_ir.dialect.graphs import Module
 from tfg_ir.dialect.kinds import FUNC, GRAPH, MODULE
 from tfg_ir.dialect.verifier import verify
+from tfg_ir.errors import PassError
 from tfg_ir.ir.kinds import OpKind
 from tfg_ir.ir.operations import Operation
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.declaration import Pass
-from tfg_ir.passes.failures import invalid_result, pass_failure
+from tfg_ir.passes.failures import invalid_result, is_trip_of_ours, pass_failure
 from tfg_ir.passes.pipeline_syntax import ANY_ANCHOR, Pipeline, Step, parse_pipeline
 
 Instrument = Callable[[Pass, Operation], AbstractContextManager[object]]
@@ -36,7 +37,14 @@ def run_passes(module: Module, pipeline: str, context: PassContext | None = None
     # A model that was faulty to begin with is no pass's fault.
     verifier = None if verify(module) else verify
     manager = PassManager(context or PassContext(), verifier=verifier, reaches_graphs=True)
-    return manager.run(parsed, module)
+    try:
+        return manager.run(parsed, module)
+    except PassError as failure:
+        if is_trip_of_ours(failure):
+            from tfg_ir.analysis.validity import raise_first_fault
+
+            raise_first_fault([module])
+        raise
 
 
 class PassManager:
