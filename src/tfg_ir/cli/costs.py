@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from tfg_ir.cli.render import counted, echo, format_bytes, format_shape, print_notes, print_table
+from tfg_ir.cli.render import counted, echo, format_bytes, print_notes, print_table
+from tfg_ir.ir.types import format_shape
 
 _ROWS_SHOWN = 15
 _SIZE = r"([0-9]{1,18}|\?|-1)"

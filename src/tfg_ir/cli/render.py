@@ -64,12 +64,6 @@ def format_bytes(count: int) -> str:
     return counted(count, "byte")
 
 
-def format_shape(shape: Sequence[int | None] | None) -> str:
-    if shape is None:
-        return "unknown shape"
-    return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
-
-
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
     """Gives a function to call with each step, which shows it on one line of a terminal."""

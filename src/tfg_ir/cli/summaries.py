@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tfg_ir.cli import options
-from tfg_ir.cli.render import echo, format_bytes, format_shape, print_json, print_notes, print_table
+from tfg_ir.cli.render import echo, format_bytes, print_json, print_notes, print_table
+from tfg_ir.ir.types import format_shape
 
 if TYPE_CHECKING:
     from tfg_ir.model.edit_results import EditedModel

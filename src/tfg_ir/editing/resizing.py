@@ -21,7 +21,7 @@ from tfg_ir.formats.metagraph import MetaGraph
 from tfg_ir.ir.attributes import ArrayAttr, ShapeAttr
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import topological_order
-from tfg_ir.ir.types import Shape, element_count
+from tfg_ir.ir.types import Shape, element_count, format_shape
 from tfg_ir.ir.values import Value
 
 _PROBE = 101
@@ -201,8 +201,8 @@ class _Judge:
             if problem:
                 was, now = self._before[changed[0]], changed[0].shape
                 raise EditError(
-                    f"{op.kind.name} {problem} (its input was {_spelled(was)}, "
-                    f"and might be {_spelled(now)})",
+                    f"{op.kind.name} {problem} (its input was {format_shape(was, 'of unknown rank')}, "
+                    f"and might be {format_shape(now, 'of unknown rank')})",
                     node=op.name,
                 )
 
@@ -280,12 +280,6 @@ def _maps_rows(user: Operation, op: Operation) -> bool:
 
 def _rank(shape: Shape) -> int:
     return -1 if shape is None else len(shape)
-
-
-def _spelled(shape: Shape) -> str:
-    if shape is None:
-        return "of unknown rank"
-    return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
 
 
 def _record(

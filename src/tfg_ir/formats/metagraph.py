@@ -88,9 +88,6 @@ class MetaGraph:
                     boundary.inputs.add(node)
         return boundary
 
-    def rename_node(self, old: str, new: str) -> list[str]:
-        return self.rename_nodes({old: new})
-
     def rename_nodes(self, names: Mapping[str, str]) -> list[str]:
         """Make all references to nodes of the graph follow their new names, all at once.
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 
-from tfg_ir.dialect.graphs import split_tensor_name
+from tfg_ir.dialect.names import node_name
 from tfg_ir.errors import FormatError
 from tfg_ir.formats.signatures import name_fields
 from tfg_ir.schemas import Message, message
@@ -47,7 +47,7 @@ class Reference(NamedTuple):
 
     @property
     def node(self) -> str:
-        return split_tensor_name(self.name.removeprefix("^"))[0]
+        return node_name(self.name)
 
 
 def references(meta: Message) -> Iterator[Reference]:

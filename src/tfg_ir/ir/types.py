@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 from tfg_ir.errors import NotFoundError, suggest
@@ -233,6 +233,13 @@ def as_dtype(value: object) -> DType:
     if dtype is None:
         raise NotFoundError(f"unknown dtype {name!r}{suggest(name, BY_NAME)}")
     return dtype
+
+
+def format_shape(shape: Sequence[int | None] | None, unknown: str = "unknown shape") -> str:
+    """As messages and tables show it: `[?, 3]`."""
+    if shape is None:
+        return unknown
+    return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
 
 
 def element_count(shape: Shape) -> int | None:

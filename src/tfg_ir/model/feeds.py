@@ -12,7 +12,7 @@ from tfg_ir.analysis.effects import PLACEHOLDER_OPS
 from tfg_ir.analysis.ends import recorded_type
 from tfg_ir.errors import EvaluationError
 from tfg_ir.ir.tensors import Array
-from tfg_ir.ir.types import DType, Shape
+from tfg_ir.ir.types import DType, Shape, format_shape
 from tfg_ir.ir.values import Value
 from tfg_ir.ops.kernels.checks import is_compatible, require, reserve
 from tfg_ir.ops.kernels.strings import string_array
@@ -51,7 +51,7 @@ def as_feed(given: Any, tensor: Value, label: str) -> Array:
         else:
             array = _numbers(given, dtype)
         if tensor.op is not None and tensor.op.kind.name in PLACEHOLDER_OPS:
-            wanted = _spelled(shape)
+            wanted = format_shape(shape or ())
             require(
                 is_compatible(shape, array.shape), f"it takes {wanted}, not {list(array.shape)}"
             )
@@ -71,10 +71,6 @@ def made_up(tensor: Value, label: str, known_shape: Shape = None) -> Array:
     guesses = [_BATCH_SIZE] + [_OTHER_SIZE] * len(shape)
     sizes = tuple(guess if size is None else size for size, guess in zip(shape, guesses))
     return as_feed(RandomFill(sizes), tensor, label)
-
-
-def _spelled(shape: Shape) -> str:
-    return f"[{', '.join('?' if size is None else str(size) for size in shape or ())}]"
 
 
 def _meaning(given: Text, dtype: DType | None) -> Any:

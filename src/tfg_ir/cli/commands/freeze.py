@@ -8,6 +8,7 @@ import click
 
 from tfg_ir.cli import options, render
 from tfg_ir.cli.feeds import feed_option
+from tfg_ir.ir.types import format_shape
 
 if TYPE_CHECKING:
     from tfg_ir.formats.detect import Format
@@ -149,7 +150,7 @@ def _print_summary(frozen: FrozenModel, assets: dict[str, str]) -> None:
                 key,
                 ", ".join(info.tensors),
                 info.dtype.name if info.dtype else "",
-                render.format_shape(info.shape) if info.dtype else "",
+                format_shape(info.shape) if info.dtype else "",
             )
             for side, infos in (("input", signature.inputs), ("output", signature.outputs))
             for key, info in infos.items()

@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 from tfg_ir.cli import costs, looking, options
-from tfg_ir.cli.render import counted, echo, format_bytes, format_shape, print_json, print_table
+from tfg_ir.cli.render import counted, echo, format_bytes, print_json, print_table
 from tfg_ir.formats.detect import Format
+from tfg_ir.ir.types import format_shape
 
 _ROWS_SHOWN = 20
 

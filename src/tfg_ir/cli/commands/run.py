@@ -9,6 +9,7 @@ import click
 from tfg_ir.cli import options, render
 from tfg_ir.cli.feeds import feed_option
 from tfg_ir.cli.process import printable
+from tfg_ir.ir.types import format_shape
 
 if TYPE_CHECKING:
     from tfg_ir.ir.tensors import Array
@@ -56,7 +57,7 @@ def command(
         _save(results, output)
     for name, array in results.items():
         dtype = "string" if array.dtype.kind == "O" else array.dtype.name
-        render.echo(f"{name}: {dtype} {render.format_shape(array.shape)}", bold=output is None)
+        render.echo(f"{name}: {dtype} {format_shape(array.shape)}", bold=output is None)
         if output is None:
             _print(array)
 

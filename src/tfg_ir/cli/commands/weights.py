@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from tfg_ir.cli import looking, options, render
+from tfg_ir.ir.types import format_shape
 
 
 @click.command()
@@ -69,4 +70,4 @@ def _print_list(rows: list[dict[str, Any]]) -> None:
 def _cells(row: dict[str, Any]) -> tuple[str, ...]:
     size = "" if row["bytes"] is None else render.format_bytes(row["bytes"])
     name = row["name"] + ("" if row["has_value"] else " (no value)")
-    return row["kind"], row["dtype"], render.format_shape(row["shape"]), size, name
+    return row["kind"], row["dtype"], format_shape(row["shape"]), size, name
