@@ -199,10 +199,10 @@ class _Judge:
                 continue
             problem = self._reshape_problem(op) if op.is_a("Reshape") else self._problem(op)
             if problem:
-                was, now = self._before[changed[0]], changed[0].shape
+                shapes = self._before[changed[0]], changed[0].shape
+                was, now = (format_shape(shape, "of unknown rank") for shape in shapes)
                 raise EditError(
-                    f"{op.kind.name} {problem} (its input was {format_shape(was, 'of unknown rank')}, "
-                    f"and might be {format_shape(now, 'of unknown rank')})",
+                    f"{op.kind.name} {problem} (its input was {was}, and might be {now})",
                     node=op.name,
                 )
 
