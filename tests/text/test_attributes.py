@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tfg_ir.errors import LimitError, ParseError
+from tfg_ir.errors import ParseError
 from tfg_ir.ir.attributes import ShapeAttr, TensorProtoAttr
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import BY_TEXT, FLOAT32, INT32, QINT8, QUINT16, STRING
@@ -147,10 +147,11 @@ def test_a_stored_prefix_is_spelled_out(size):
         assert read(show(tensor)).data == tensor.expanded()
 
 
-def test_a_prefix_of_a_huge_tensor_is_refused_unless_elided():
+def test_a_prefix_of_a_huge_tensor_stays_a_prefix():
     tensor = Tensor(FLOAT32, (10**12,), struct.pack("<2f", 1, 2))
-    with pytest.raises(LimitError, match="stores only 2 elements"):
-        show(tensor)
+    for each in (tensor, Tensor(STRING, (10**7,), (b"a", b"b"))):
+        assert len(show(each)) < 400
+        assert read(show(each)) == each
     with pytest.raises(ParseError, match="elided"):
         read(show(tensor, elide=True))
 

@@ -22,7 +22,7 @@ from tfg_ir.text import literals
 from tfg_ir.text.strings import quote
 from tfg_ir.text.syntax import full_type_names
 from tfg_ir.text.type_parser import SIGIL_NAME, Alias, TypeParser
-from tfg_ir.wire.mangling import as_quantized
+from tfg_ir.wire.mangling import as_tensor
 
 _A = TypeVar("_A", bound=Attribute)
 _T = TypeVar("_T")
@@ -223,7 +223,7 @@ class AttributeParser(TypeParser):
             raise self.error("Hex string doesn't start with `0x`, or is not hex")
         self.expect(">")
         self.expect(":")
-        return as_quantized(attrs.TensorProtoAttr(self.type(), data))
+        return as_tensor(attrs.TensorProtoAttr(self.type(), data))
 
     def _shape(self) -> Attribute:
         if self.accept("*"):

@@ -7,14 +7,12 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from tfg_ir.errors import LimitError
 from tfg_ir.ir.attributes import Attribute, TensorProtoAttr
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import BOOL, FLOAT32, FLOAT64, DType
-from tfg_ir.limits import MAX_TENSOR_BYTES
 from tfg_ir.text.floats import FORMATS, format_float
 from tfg_ir.text.strings import quote
-from tfg_ir.wire.mangling import is_quantized, mangle_tensor
+from tfg_ir.wire.mangling import is_quantized, mangle_tensor, needs_mangling
 
 MAX_LISTED = 100
 """Tensors with more elements are written in hex."""
@@ -82,7 +80,7 @@ def _template(shape: tuple[int, ...]) -> str:
 
 def tensor_chunks(tensor: Tensor | TensorProtoAttr) -> Iterator[bytes]:
     """All of its text but the type."""
-    if isinstance(tensor, TensorProtoAttr) or is_quantized(tensor.dtype):
+    if isinstance(tensor, TensorProtoAttr) or needs_mangling(tensor):
         yield b'#tf_type<tensor_proto : "0x'
         yield from _hex((mangle_tensor(tensor) if isinstance(tensor, Tensor) else tensor).data)
         yield b'">'
@@ -107,19 +105,7 @@ def _listed(tensor: Tensor) -> str:
         items = [format_element(int.from_bytes(bits, "little"), dtype) for bits in elements]
     if is_splat:
         return items[0]
-    # Each item costs a pointer and a string of its own while the lists are built.
-    return nest(items + items[-1:] * _missing(tensor, len(items[-1]) + 64), tensor.shape)
-
-
-def _missing(tensor: Tensor, cost: int) -> int:
-    """How often the last stored element repeats. Text has to spell out each repeat."""
-    count = tensor.size - tensor.stored_count
-    if count * cost > MAX_TENSOR_BYTES:
-        raise LimitError(
-            f"a {tensor.type} that stores only {tensor.stored_count} elements is too large to "
-            f"write as text (limit {MAX_TENSOR_BYTES:,} bytes)"
-        )
-    return count
+    return nest(items + items[-1:] * (tensor.size - tensor.stored_count), tensor.shape)
 
 
 def _hex(data: bytes | memoryview) -> Iterator[bytes]:
@@ -132,5 +118,5 @@ def _repeats(tensor: Tensor) -> Iterator[bytes]:
     assert not isinstance(tensor.data, tuple)
     width = tensor.dtype.itemsize
     last = b"".join(_hex(tensor.data[-width:]))
-    for remaining in range(_missing(tensor, width), 0, -_CHUNK_BYTES):
+    for remaining in range(tensor.size - tensor.stored_count, 0, -_CHUNK_BYTES):
         yield last * min(remaining, _CHUNK_BYTES)

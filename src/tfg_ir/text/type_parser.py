@@ -206,6 +206,8 @@ class TypeParser(Scanner):
                 parsed = parsed.holding(self.separated(self._subtype))
                 self.expect(">")
             except ParseError as error:
+                if error.message.startswith(f"invalid {name} type"):
+                    raise  # once is enough, however deep it lies
                 raise self.error(f"invalid {name} type: {error.message}", start) from error
         if is_wrapped:
             self.expect(">")

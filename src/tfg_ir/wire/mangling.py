@@ -6,10 +6,12 @@ from tfg_ir.errors import Error, FormatError
 from tfg_ir.ir.attributes import TensorProtoAttr
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import DType, TensorType
+from tfg_ir.limits import MAX_GROWTH_BYTES
 from tfg_ir.schemas.fields import Buffer, to_bytes, to_str
 from tfg_ir.wire.tensors import encode_tensor, read_tensor, with_content
 
 _PREFIX = b"tftensor$"
+_BYTES_PER_STRING = 64
 
 
 def mangle(type_: TensorType, proto: Buffer) -> TensorProtoAttr:
@@ -42,13 +44,24 @@ def is_quantized(dtype: DType) -> bool:
     return dtype.category in ("qint", "quint")
 
 
-def as_quantized(attribute: TensorProtoAttr) -> Tensor | TensorProtoAttr:
-    """The quantized tensor that `mangle_tensor` would write in just this way, if there is one."""
-    type_ = attribute.type
-    if not isinstance(type_, TensorType) or not is_quantized(type_.dtype):
+def needs_mangling(tensor: Tensor) -> bool:
+    """Whether `dense<>` lacks its dtype, or would have to spell out a vast run of repeats."""
+    if is_quantized(tensor.dtype):
+        return True
+    repeats = tensor.size - tensor.stored_count
+    if repeats <= 0 or not tensor.data or tensor.is_splat:
+        return False
+    data = tensor.data
+    cost = len(data[-1]) + _BYTES_PER_STRING if isinstance(data, tuple) else tensor.dtype.itemsize
+    return repeats * cost > MAX_GROWTH_BYTES
+
+
+def as_tensor(attribute: TensorProtoAttr) -> Tensor | TensorProtoAttr:
+    """The tensor that has to be written in just this way, if there is one."""
+    if not isinstance(attribute.type, TensorType):
         return attribute
     try:
         tensor = read_tensor(demangle(attribute)).tensor
-        return tensor if mangle_tensor(tensor) is attribute else attribute
     except Error:
         return attribute  # the exporter reports what is wrong with it
+    return tensor if needs_mangling(tensor) and mangle_tensor(tensor) is attribute else attribute
