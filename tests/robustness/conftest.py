@@ -20,4 +20,5 @@ def seeds(tmp_path_factory):
 @pytest.fixture
 def child_environment():
     """For a process that imports `fuzz`. Each thread of BLAS would take address space."""
-    return {**os.environ, "PYTHONPATH": str(ROOT), "OPENBLAS_NUM_THREADS": "1"}
+    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)]))
+    return {**os.environ, "PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"}
