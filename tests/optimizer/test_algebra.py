@@ -121,3 +121,11 @@ def test_fast_math_is_opt_in_and_rules_can_be_skipped():
 )
 def test_fast_math_rules(build, left):
     assert ops_of(optimized(build, weights(2, 3), fast_math=True, tolerance=1e-5)) == left
+
+
+def test_a_convolution_that_underflows_keeps_the_sign_of_its_zero():
+    def build(x):
+        y = tf.nn.conv2d(x, np.full((1, 1, 1, 16), 1e-30, "float32"), 1, "SAME")
+        return 1 / (tf.nn.relu(y) - 0.2 * tf.nn.relu(-y))
+
+    assert "LeakyRelu" not in ops_of(optimized(build, np.full((1, 4, 4, 1), -1e-30, "float32")))

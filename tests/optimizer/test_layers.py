@@ -182,18 +182,6 @@ def test_biases_merge_around_a_scale_after_quantized_weights():
     assert left == {"Dequantize": 1, "MatMul": 1, "Mul": 1, "BiasAdd": 1}
 
 
-@pytest.mark.parametrize("size", [(1, 1, 1), (1, 1, 8), (3, 1, 1), (3, 4, 16)])
-def test_a_convolution_gives_no_negative_zero_for_a_leaky_relu_to_pass_on(size):
-    window, depth, channels = size
-
-    def build(x):
-        y = tf.nn.conv2d(x, -np.ones([window, window, depth, channels], "float32"), 1, "VALID")
-        return 1 / (tf.nn.relu(y) - 0.2 * tf.nn.relu(-y))
-
-    for image in np.zeros([1, window, window, depth], "float32"), np.zeros([2, 9, 9, depth], "f"):
-        assert "LeakyRelu" in ops_of(optimized(build, image))
-
-
 BETWEEN = {
     "spelled out": lambda x: tf.nn.relu(spelled_out(x, (1, 4, 1, 1))),
     "bias and pad": lambda x: tf.pad(

@@ -28,13 +28,13 @@ _SEARCH_STEPS = 24
 
 
 def is_never_negative_zero(b: RuleBuilder, value: Value) -> bool:
-    """A sum is -0.0 only if all its terms are, and a convolution starts each of its from 0.0."""
+    """A sum is -0.0 only if all its terms are. A convolution's can be, when it underflows."""
     pending = [value]
     for term in islice(pending, _SEARCH_STEPS):
-        op = b.producer(term, *_SUMS, "Conv2D", "DepthToSpace", "LeakyRelu")
+        op = b.producer(term, *_SUMS, "DepthToSpace", "LeakyRelu")
         if op is None or (op.is_a("LeakyRelu") and not op.attrs["alpha"] > 0):
             continue
-        if op.is_a("Conv2D") or _adds_no_negative_zero(b, op):
+        if _adds_no_negative_zero(b, op):
             return True
         pending += op.inputs
     return False
