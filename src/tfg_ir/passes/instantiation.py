@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
+from tfg_ir.dialect.bindings import bound, with_defaults
 from tfg_ir.dialect.graphs import Function
 from tfg_ir.dialect.kinds import GET_RESULT
 from tfg_ir.errors import Error, VerifyError
 from tfg_ir.ir.attributes import (
-    ArrayAttr,
-    Attribute,
     DictAttr,
     FuncAttr,
-    PlaceholderAttr,
 )
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import clone
@@ -26,7 +22,7 @@ def instantiate(generic: Function, call: Operation) -> Function | None:
     `None` where that takes more than is known, or an argument or a result is a list.
     """
     target = call.attributes.typed("f", FuncAttr) if call.kind.is_standard else None
-    bindings = {**_defaults(generic), **(target.attributes if target else call.attributes).entries}
+    bindings = with_defaults(generic, target.attributes if target else call.attributes)
     function = clone(generic)
     ends = (*generic.argument_attributes, *generic.result_attributes)
     if not isinstance(function, Function) or len(generic.arguments) != len(call.inputs):
@@ -46,37 +42,12 @@ def instantiate(generic: Function, call: Operation) -> Function | None:
     return function
 
 
-def _defaults(function: Function) -> dict[str, Attribute]:
-    declared = function.attributes.typed("tfg.func_attrs", DictAttr)
-    return {
-        name: details["default_value"]
-        for name, details in (declared.entries.items() if declared else ())
-        if isinstance(details, DictAttr) and "default_value" in details
-    }
-
-
-def _bound(attribute: Attribute, bindings: Mapping[str, Attribute]) -> Attribute:
-    if isinstance(attribute, PlaceholderAttr):
-        if attribute.name not in bindings:
-            raise VerifyError(f"the call does not set {attribute.name!r}")
-        return bindings[attribute.name]
-    if isinstance(attribute, FuncAttr):
-        return FuncAttr(attribute.symbol, _bound_entries(attribute.attributes, bindings))
-    if isinstance(attribute, ArrayAttr):
-        return ArrayAttr([_bound(item, bindings) for item in attribute.items])
-    return attribute
-
-
-def _bound_entries(attributes: DictAttr, bindings: Mapping[str, Attribute]) -> DictAttr:
-    return attributes.updated({k: _bound(v, bindings) for k, v in attributes.entries.items()})
-
-
-def _make_concrete(op: Operation, bindings: Mapping[str, Attribute]) -> None:
+def _make_concrete(op: Operation, bindings: DictAttr) -> None:
     """Give it real outputs in the place of the one that stood for them all."""
     definition = op.kind.definition
     if definition is None:
         raise VerifyError(f"{op.kind.name} has no definition")
-    op.attributes = _bound_entries(op.attributes, bindings)
+    op.attributes = bound(op.attributes, bindings)
     bundle = op.outputs
     outputs: dict[tuple[str, int], Value] = {
         (arg.name, index): op.add_output(TensorType(dtype))

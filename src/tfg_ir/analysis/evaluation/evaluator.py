@@ -22,6 +22,7 @@ from tfg_ir.analysis.evaluation.control_flow import Body, dereferenced
 from tfg_ir.analysis.evaluation.execution import DEAD, Execution, Task
 from tfg_ir.analysis.evaluation.plan import Plan, Step, captured_tensors
 from tfg_ir.analysis.evaluation.state import STATEFUL_KERNELS, Node, Resource, State
+from tfg_ir.dialect.bindings import bound, with_defaults
 from tfg_ir.dialect.graphs import Function, Module
 from tfg_ir.dialect.kinds import GET_RESULT, MISSING
 from tfg_ir.dialect.queries import FAMILY, data_arguments
@@ -164,7 +165,7 @@ class Evaluator:
         op = step.op
         if op.kind is GET_RESULT:
             return partial(generic.picked, op)
-        attributes = generic.bound(op.attributes, bindings)
+        attributes = bound(op.attributes, bindings)
         action, definition = self._action(step, attributes), op.kind.definition
         layout: generic.Layout = []
         if definition is not None:
@@ -173,7 +174,7 @@ class Evaluator:
                     (arg.name, definition.length(arg, attributes) if arg.is_list else None)
                 )
         elif callee := self._module.function(op.kind.name):
-            given = generic.with_defaults(callee, attributes)
+            given = with_defaults(callee, attributes)
             layout = generic.layout_of(callee.result_attributes, given)
 
         def run(inputs: list[Any]) -> Task:
@@ -194,9 +195,7 @@ class Evaluator:
             raise EvaluationError(f"there is no function {target.name!r}")
         if not function.is_generic:
             return partial(self._run_block, function.body, ())
-        return partial(
-            self._run_generic, function, generic.with_defaults(function, target.attributes)
-        )
+        return partial(self._run_generic, function, with_defaults(function, target.attributes))
 
     def _run_generic(self, function: Function, bindings: DictAttr, inputs: list[Any]) -> Task:
         arguments = generic.grouped(

@@ -9,15 +9,12 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
-from tfg_ir.dialect.graphs import Function, declared_name
+from tfg_ir.dialect.graphs import declared_name
 from tfg_ir.errors import EvaluationError
 from tfg_ir.ir.attributes import (
     ArrayAttr,
-    Attribute,
     DictAttr,
-    FuncAttr,
     IntAttr,
-    PlaceholderAttr,
     StringAttr,
 )
 from tfg_ir.ir.operations import Operation
@@ -25,31 +22,6 @@ from tfg_ir.ops.kernels.checks import require
 
 Layout = list[tuple[str, int | None]]
 """The name of each argument or output and, if it is a list, its length."""
-
-
-def with_defaults(function: Function, given: DictAttr) -> DictAttr:
-    declared = function.attributes.typed("tfg.func_attrs", DictAttr)
-    defaults = {
-        name: details["default_value"]
-        for name, details in (declared.entries.items() if declared else ())
-        if isinstance(details, DictAttr) and "default_value" in details
-    }
-    return DictAttr({**defaults, **given.entries})
-
-
-def bound(attributes: DictAttr, bindings: DictAttr) -> DictAttr:
-    return attributes.updated({k: _bound(v, bindings) for k, v in attributes.entries.items()})
-
-
-def _bound(attribute: Attribute, bindings: DictAttr) -> Attribute:
-    if isinstance(attribute, PlaceholderAttr):
-        require(attribute.name in bindings, f"the call does not set {attribute.name!r}")
-        return bindings[attribute.name]
-    if isinstance(attribute, FuncAttr):
-        return FuncAttr(attribute.symbol, bound(attribute.attributes, bindings))
-    if isinstance(attribute, ArrayAttr):
-        return ArrayAttr([_bound(item, bindings) for item in attribute.items])
-    return attribute
 
 
 def layout_of(ends: Sequence[DictAttr], bindings: DictAttr) -> Layout:
