@@ -8,6 +8,7 @@ from typing import Any
 from tfg_ir.analysis.ends import recorded_type
 from tfg_ir.analysis.shapes import infer_shapes
 from tfg_ir.analysis.validity import blaming_faults
+from tfg_ir.dialect import colocation
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import Graph, split_tensor_name
 from tfg_ir.dialect.names import Names, find_tensor, listed
@@ -23,7 +24,7 @@ from tfg_ir.model.edit_results import EditedModel, finish, working_copy
 from tfg_ir.model.model import Model
 from tfg_ir.model.wrapping import with_signature
 from tfg_ir.passes.context import PassContext
-from tfg_ir.passes.pruning import drop_stale_colocations, prune_functions
+from tfg_ir.passes.pruning import prune_functions
 
 STATE_OPS = VARIABLE_OPS | TABLE_OPS
 
@@ -139,7 +140,7 @@ def bare(metagraph: MetaGraph) -> Package:
     graph: Graph = metagraph.graph
     graph.body.reserved.clear()
     prune_functions(module, PassContext(Boundary()))
-    drop_stale_colocations(graph)
+    colocation.drop_stale(graph.body)
     return Package([MetaGraph(module, registry=metagraph.registry)])
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from tfg_ir.analysis.shapes import infer_shapes
+from tfg_ir.dialect import colocation
 from tfg_ir.dialect.graphs import enclosing_graph
 from tfg_ir.errors import NotFoundError
 from tfg_ir.formats.package import Package
@@ -14,7 +15,6 @@ from tfg_ir.ir.traversal import bulk_allocation
 from tfg_ir.model.boundaries import boundaries_of, boundary_of
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.pipeline import apply_rules
-from tfg_ir.passes.pruning import drop_stale_colocations
 from tfg_ir.rewrite import driver
 from tfg_ir.rewrite.rule import Rule
 from tfg_ir.rewrite.surgery import Surgery
@@ -31,7 +31,7 @@ def rewrite(
             module = metagraph.module
             if apply_rules(module, PassContext(boundary), driver.Rewriter(rules, counts=counts)):
                 for graph in module.graphs:
-                    drop_stale_colocations(graph)
+                    colocation.drop_stale(graph.body)
     return dict(counts)
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from tfg_ir.dialect import colocation
 from tfg_ir.dialect.graphs import Module
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.types import FLOAT32, INT8, INT16, INT32, INT64, element_count
 from tfg_ir.ir.values import Value
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.pipeline import apply_rules, enabled_rules
-from tfg_ir.passes.pruning import drop_stale_colocations
 from tfg_ir.rewrite.driver import Rewriter
 from tfg_ir.rewrite.patterns import OpPattern, P
 from tfg_ir.rewrite.rule import RuleBuilder, rule
@@ -30,7 +30,7 @@ def fuse_for_cpu(module: Module, context: PassContext) -> bool:
     if not apply_rules(module, context, Rewriter(rules, context.budget, context.statistics)):
         return False
     for graph in module.graphs:
-        drop_stale_colocations(graph)
+        colocation.drop_stale(graph.body)
     return True
 
 

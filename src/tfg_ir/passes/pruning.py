@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from tfg_ir.analysis.effects import Effects
+from tfg_ir.dialect import colocation
 from tfg_ir.dialect.graphs import Function, Graph, Module
 from tfg_ir.dialect.symbols import reachable_functions, symbols_in
-from tfg_ir.ir.attributes import ArrayAttr, ShapeAttr, StringAttr
+from tfg_ir.ir.attributes import ArrayAttr, ShapeAttr
 from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.operations import Operation, erase_all
 from tfg_ir.ir.traversal import upstream
 from tfg_ir.ir.types import Shape
 from tfg_ir.passes.context import PassContext
-
-_COLOCATION_PREFIX = "loc:@"
 
 
 def prune(module: Module, context: PassContext) -> bool:
@@ -25,7 +24,7 @@ def prune(module: Module, context: PassContext) -> bool:
         prune_functions(module, context)
         changed = True
     for graph in module.graphs:
-        drop_stale_colocations(graph)
+        colocation.drop_stale(graph.body)
     return changed
 
 
@@ -90,24 +89,6 @@ def _alternatives(module: Module, roots: list[Graph]) -> list[Function]:
         return []
     wanted = {f.attributes.get("tf.api_implements") for f in reachable_functions(roots, module)}
     return [function for function in tagged if function.attributes["tf.api_implements"] in wanted]
-
-
-def drop_stale_colocations(graph: Graph) -> None:
-    """TensorFlow refuses a graph whose `_class` names a node that it lacks."""
-    block = graph.body
-    for op in block.ops():
-        listed = op.attributes.entries.get("_class")
-        if isinstance(listed, ArrayAttr):
-            kept = [item for item in listed.items if not _is_stale(item, block)]
-            if len(kept) < len(listed.items):
-                op.set_attribute("_class", ArrayAttr(kept) if kept else None)
-
-
-def _is_stale(entry: object, block: Block) -> bool:
-    if not isinstance(entry, StringAttr) or not entry.value.startswith(_COLOCATION_PREFIX):
-        return False
-    name = entry.value.removeprefix(_COLOCATION_PREFIX)
-    return name not in block.names and name not in block.reserved
 
 
 def drop_stale_shape_hints(module: Module) -> None:
