@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from tfg_ir.analysis.ends import likely_outputs
 from tfg_ir.dialect.graphs import Graph, split_tensor_name
+from tfg_ir.dialect.names import Tensors, listed
 from tfg_ir.errors import EditError, NotFoundError, suggest
 from tfg_ir.formats.package import MetaGraph
 from tfg_ir.formats.signatures import (
@@ -17,9 +18,6 @@ from tfg_ir.formats.signatures import (
     name_fields,
 )
 from tfg_ir.schemas import Message, message
-
-Tensors: TypeAlias = Mapping[str, str] | Iterable[str]
-"""Names of tensors, with or without keys."""
 
 _SPARSE_PARTS = ("indices", "values", "dense_shape")
 _SHOWN_CHOICES = 20
@@ -70,7 +68,7 @@ def choose(
 ) -> Choice:
     available, graph = metagraph.proto.signature_def, metagraph.graph
     fed, fetched = _as_mapping(inputs), _as_mapping(outputs)
-    keys = [signature] if isinstance(signature, str) else list(signature or ())
+    keys = listed(signature)
     names_nodes = all(split_tensor_name(name)[0] in graph for name in fetched.values())
     if not keys and fetched and (names_nodes or not _usual_key(metagraph)):
         chosen = {DEFAULT_SIGNATURE: message("SignatureDef")(method_name=PREDICT_METHOD)}
@@ -99,7 +97,7 @@ def choose(
 def _as_mapping(tensors: Tensors | None) -> dict[str, str]:
     if isinstance(tensors, Mapping):
         return dict(tensors)
-    return {name: name for name in ([tensors] if isinstance(tensors, str) else tensors or ())}
+    return {name: name for name in listed(tensors)}
 
 
 def _copy(proto: Message) -> Message:

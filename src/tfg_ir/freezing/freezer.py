@@ -6,12 +6,13 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from tfg_ir.dialect.names import Tensors
 from tfg_ir.formats.files import PathLike
 from tfg_ir.formats.package import Format, MetaGraph, Package
 from tfg_ir.formats.signatures import DEFAULT_SIGNATURE
 from tfg_ir.freezing import interface, serving
 from tfg_ir.freezing.assets import drop_unused_assets
-from tfg_ir.freezing.choosing import Choice, Tensors, choose, ends
+from tfg_ir.freezing.choosing import Choice, choose, ends
 from tfg_ir.freezing.constants import VariableFreezer
 from tfg_ir.freezing.initializing import drop_initial_writes, name_tables, rebuild_init
 from tfg_ir.freezing.variables import LoadedState

@@ -7,30 +7,23 @@ from collections.abc import Collection, Container, Iterable
 
 from tfg_ir.analysis.effects import PLACEHOLDER_OPS, is_pure_kind
 from tfg_ir.analysis.ends import recorded_type
+from tfg_ir.dialect import colocation
 from tfg_ir.dialect.graphs import Graph, split_tensor_name
 from tfg_ir.dialect.kinds import MISSING
+from tfg_ir.dialect.names import find_tensor
 from tfg_ir.errors import EditError
 from tfg_ir.freezing import resources
-from tfg_ir.freezing.choosing import End, ends
+from tfg_ir.freezing.choosing import ends
 from tfg_ir.freezing.retyping import become
 from tfg_ir.freezing.workpiece import Workpiece
-from tfg_ir.ir.attributes import ArrayAttr, ShapeAttr, StringAttr
+from tfg_ir.ir.attributes import ShapeAttr
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import upstream
-from tfg_ir.ir.types import OPAQUE, TensorType
+from tfg_ir.ir.types import TensorType
 from tfg_ir.ir.values import Value
-from tfg_ir.limits import MAX_RESULTS
 from tfg_ir.schemas import Message
 
 _NODE_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-/>]*")
-
-
-def tensor_of(graph: Graph, end: End) -> Value:
-    node, index = split_tensor_name(end.tensor)
-    op = graph[node]
-    while op.kind.definition is None and len(op.outputs) <= index < MAX_RESULTS:
-        op.add_output(OPAQUE)  # of an op with no definition, only what is read is known
-    return graph.tensor(end.tensor)
 
 
 def cut_at_inputs(work: Workpiece, variables: Container[Operation]) -> dict[str, str]:
@@ -42,7 +35,7 @@ def cut_at_inputs(work: Workpiece, variables: Container[Operation]) -> dict[str,
     graph, wanted_names = work.graph, {}
     computed = _computed_by_some_signature(work)
     cuts: dict[Value, Value] = {}
-    inputs = [(end, tensor_of(graph, end)) for end in work.inputs]
+    inputs = [(end, find_tensor(graph, end.tensor)) for end in work.inputs]
     fed = {value for _, value in inputs}
     for end, value in inputs:
         op = value.op
@@ -70,7 +63,7 @@ def cut_at_inputs(work: Workpiece, variables: Container[Operation]) -> dict[str,
 def _computed_by_some_signature(work: Workpiece) -> set[Value]:
     computed: set[Value] = set()
     for signature in work.signatures.values() if len(work.signatures) > 1 else ():
-        fed = {tensor_of(work.graph, end) for end in ends(signature.inputs)}
+        fed = {find_tensor(work.graph, end.tensor) for end in ends(signature.inputs)}
         fetched = {end.tensor: work.graph[end.node] for end in ends(signature.outputs)}
         fed_names = {value.name for value in fed}
         roots = [op for name, op in fetched.items() if name not in fed_names]
@@ -133,7 +126,7 @@ def add_output_nodes(work: Workpiece, keys: Collection[str]) -> None:
         if end.key not in keys or ":" not in end.tensor or has_its_name:
             continue
         if end.key not in made:
-            value = tensor_of(graph, end)
+            value = find_tensor(graph, end.tensor)
             if value.dtype is None:
                 continue
             output: Value = graph.builder().Identity(value, name=end.key)
@@ -179,11 +172,9 @@ def rename(work: Workpiece, wanted: dict[str, str]) -> None:
 
 def drop_colocations(graphs: Iterable[Graph], names: Collection[str]) -> None:
     """Stop tying nodes to the devices of these."""
-    unwanted = {StringAttr(f"loc:@{name}") for name in names}
-    for op in (op for graph in graphs for op in graph.body.ops()) if unwanted else ():
-        if (listed := op.attributes.typed("_class", ArrayAttr)) is not None:
-            kept = [item for item in listed.items if item not in unwanted]
-            op.set_attribute("_class", ArrayAttr(kept) if kept else None)
+    unwanted = set(names)
+    for graph in graphs if unwanted else ():
+        colocation.drop(graph.body.ops(), unwanted.__contains__)
 
 
 def add_missing_inputs(work: Workpiece, were_given: bool) -> None:
@@ -193,7 +184,7 @@ def add_missing_inputs(work: Workpiece, were_given: bool) -> None:
         if op.kind is MISSING:
             raise EditError("the outputs need this node, which the graph lacks", node=op.name)
     for signature in work.signatures.values():
-        fed = {tensor_of(graph, end) for end in ends(signature.inputs)}
+        fed = {find_tensor(graph, end.tensor) for end in ends(signature.inputs)}
         roots = (graph[end.node] for end in ends(signature.outputs))
         needed = upstream(roots, stop=fed.__contains__)
         for op in graph.body.ops():

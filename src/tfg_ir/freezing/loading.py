@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tfg_ir.dialect.graphs import split_tensor_name
+from tfg_ir.dialect.names import node_name
 from tfg_ir.dialect.symbols import called_function
 from tfg_ir.errors import FormatError
 from tfg_ir.formats.checkpoint import Checkpoint, is_checkpoint, open_checkpoint
@@ -128,5 +129,5 @@ def _listed(metagraph: MetaGraph, collection: str) -> list[str]:
 
 
 def _nodes(metagraph: MetaGraph, names: list[str]) -> list[Operation]:
-    nodes = (split_tensor_name(name.removeprefix("^"))[0] for name in names)
+    nodes = (node_name(name) for name in names)
     return [metagraph.graph[node] for node in nodes if node in metagraph.graph]

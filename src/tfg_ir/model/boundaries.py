@@ -8,6 +8,7 @@ from tfg_ir.analysis.effects import PLACEHOLDER_OPS
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import Graph, split_tensor_name
 from tfg_ir.dialect.kinds import MISSING
+from tfg_ir.dialect.names import node_name
 from tfg_ir.formats.package import MetaGraph, Package
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import upstream
@@ -64,7 +65,7 @@ def boundaries_of(
 
     def has(metagraph: MetaGraph, name: str) -> bool:
         graph = metagraph.module.graph
-        return graph is not None and split_tensor_name(name.removeprefix("^"))[0] in graph
+        return graph is not None and node_name(name) in graph
 
     def own(metagraph: MetaGraph, names: Collection[str]) -> list[str]:
         everywhere = package.metagraphs

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from tfg_ir.analysis.validity import blaming_faults
-from tfg_ir.errors import Error
+from tfg_ir.dialect.names import Tensors
+from tfg_ir.errors import in_file
 from tfg_ir.formats.files import PathLike, real_path
 from tfg_ir.formats.signatures import INIT_OP_SIGNATURE
-from tfg_ir.freezing.choosing import Tensors
 from tfg_ir.freezing.freezer import Frozen, Usage, freeze_package
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.traversal import bulk_allocation
@@ -72,25 +72,22 @@ def freeze(
     `{key: name}`. With `state_as_io`, variables that the model writes become inputs and outputs.
     With `saved_model`, the result is made to be saved as one, and by default keeps every signature.
     """
-    try:
-        with blaming_faults(each.module for each in model.package.metagraphs), bulk_allocation():
-            frozen = freeze_package(
-                model.package,
-                PassContext(on_progress=on_progress),
-                tags=tags,
-                signature=signature,
-                checkpoint=checkpoint,
-                inputs=inputs,
-                outputs=outputs,
-                state_as_io=state_as_io,
-                saved_model=saved_model,
-                tidy=not optimize,
-            )
-            if optimize:
-                _optimize(frozen, on_progress)
-    except Error as error:
-        error.file = error.file or model.package.name
-        raise
+    modules = (each.module for each in model.package.metagraphs)
+    with in_file(model.package.name), blaming_faults(modules), bulk_allocation():
+        frozen = freeze_package(
+            model.package,
+            PassContext(on_progress=on_progress),
+            tags=tags,
+            signature=signature,
+            checkpoint=checkpoint,
+            inputs=inputs,
+            outputs=outputs,
+            state_as_io=state_as_io,
+            saved_model=saved_model,
+            tidy=not optimize,
+        )
+        if optimize:
+            _optimize(frozen, on_progress)
     return FrozenModel(frozen)
 
 
