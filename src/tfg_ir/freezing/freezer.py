@@ -18,6 +18,7 @@ from tfg_ir.freezing.initializing import drop_initial_writes, name_tables, rebui
 from tfg_ir.freezing.variables import LoadedState
 from tfg_ir.freezing.workpiece import Workpiece, copy_needed
 from tfg_ir.passes.context import PassContext
+from tfg_ir.passes.functional_form import without_regions
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def freeze_package(
     tidy: bool = True,
 ) -> Frozen:
     """`package` stays as it is. A caller that goes on to optimize has no need of `tidy`."""
-    metagraph = _without_regions(package.metagraph(tags))
+    metagraph = without_regions(package.metagraph(tags))
     choice = choose(metagraph, signature, inputs, outputs, take_all=saved_model)
     context.on_progress("following the saver")
     state = LoadedState(package, metagraph, checkpoint)
@@ -99,16 +100,6 @@ def freeze_package(
     key = DEFAULT_SIGNATURE if DEFAULT_SIGNATURE in work.signatures else next(iter(work.signatures))
     sizes = freezer.sizes.values()
     return Frozen(result, _usage(work, key, package), key, len(sizes), sum(sizes), choice)
-
-
-def _without_regions(metagraph: MetaGraph) -> MetaGraph:
-    if not any(op.regions for graph in metagraph.module.graphs for op in graph.body.ops()):
-        return metagraph
-    from tfg_ir.passes.outline import regions_to_functions
-
-    copy = metagraph.copy()
-    regions_to_functions(copy.module, PassContext(copy.boundary()))
-    return copy
 
 
 def _start(

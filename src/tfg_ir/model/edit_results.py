@@ -10,10 +10,10 @@ from typing import Any
 from tfg_ir.dialect.diagnostics import Diagnostic
 from tfg_ir.dialect.verifier import check
 from tfg_ir.errors import EditError
-from tfg_ir.formats.package import Format, MetaGraph, Package
+from tfg_ir.formats.package import Format, Package
 from tfg_ir.model.model import Model
 from tfg_ir.model.optimizing import node_count
-from tfg_ir.passes.context import PassContext
+from tfg_ir.passes.functional_form import without_regions
 from tfg_ir.reports.faults import model_faults
 
 _NAMES = re.compile(r"'[^']*'|; did you mean.*|\(in metagraph.*")
@@ -35,16 +35,8 @@ def working_copy(package: Package, *, functional: bool = True) -> Package:
         if package.format is Format.MLIR:
             check(metagraph.module)
         if functional:
-            _outline(metagraph)
+            without_regions(metagraph, in_place=True)
     return copy
-
-
-def _outline(metagraph: MetaGraph) -> None:
-    module = metagraph.module
-    if any(op.regions for graph in module.graphs for op in graph.body.ops()):
-        from tfg_ir.passes.outline import regions_to_functions
-
-        regions_to_functions(module, PassContext(metagraph.boundary()))
 
 
 def finish(

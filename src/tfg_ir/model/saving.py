@@ -11,6 +11,7 @@ from tfg_ir.formats.files import atomic_file, write_file
 from tfg_ir.formats.package import SERVE, Format, MetaGraph, Package
 from tfg_ir.formats.saved_model import FINGERPRINT, PROTO_NAMES, is_unchanged, write_folder
 from tfg_ir.ir.traversal import bulk_allocation
+from tfg_ir.passes.functional_form import without_regions
 from tfg_ir.schemas.fields import Buffer
 
 VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
@@ -79,19 +80,8 @@ def _binary(package: Package, format: Format) -> list[Buffer]:
             from tfg_ir.model.text_checks import check_exportable
 
             check_exportable(package.metagraph().module)
-        functional = package.with_metagraphs(map(_without_regions, package.metagraphs))
+        functional = package.with_metagraphs(map(without_regions, package.metagraphs))
         return encode_package(functional, format)
-
-
-def _without_regions(metagraph: MetaGraph) -> MetaGraph:
-    if not any(op.regions for graph in metagraph.module.graphs for op in graph.body.ops()):
-        return metagraph
-    from tfg_ir.passes.context import PassContext
-    from tfg_ir.passes.outline import regions_to_functions
-
-    copy = metagraph.copy()
-    regions_to_functions(copy.module, PassContext(copy.boundary()))
-    return copy
 
 
 def _as_text(chunks: list[Buffer], format: Format, notes: list[str]) -> list[Buffer]:
