@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from tfg_ir.analysis.effects import DATAFLOW_OPS, is_ref, is_simple_kind, takes_functions
+from tfg_ir.analysis.effects import is_ref, is_simple_kind, takes_functions
+from tfg_ir.dialect.op_groups import DATAFLOW_OPS, REF_VARIABLE_OPS
 from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import downstream
 from tfg_ir.ir.values import Value
 
 _IN_PLACE_OPS = frozenset({"InplaceAdd", "InplaceSub", "InplaceUpdate", "_ParallelConcatUpdate"})
-_REF_VARIABLE_OPS = frozenset({"Variable", "VariableV2", "TemporaryVariable"})
-_MUTABLE_OPS = _IN_PLACE_OPS | _REF_VARIABLE_OPS
+_MUTABLE_OPS = _IN_PLACE_OPS | REF_VARIABLE_OPS
 # At least for some inputs, their kernels hand on the buffer that they were given.
 _SHARING_OPS = DATAFLOW_OPS | {
     *("Identity", "IdentityN", "RefIdentity", "StopGradient", "PreventGradient", "EnsureShape"),
@@ -25,7 +25,7 @@ class Aliases:
         mutable = [op for op in block.ops() if op.kind.name in _MUTABLE_OPS]
         self.overwritten = _overwritten([op for op in mutable if op.kind.name in _IN_PLACE_OPS])
         """The nodes whose buffers an in-place op writes to."""
-        self.timed = _timed_readers([op for op in mutable if op.kind.name in _REF_VARIABLE_OPS])
+        self.timed = _timed_readers([op for op in mutable if op.kind.name in REF_VARIABLE_OPS])
         """The nodes that read a reference variable's memory while it is yet to be written. The
         variable's `read` Identity makes no copy, so it matters when each of them runs."""
 

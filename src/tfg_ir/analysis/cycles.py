@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tfg_ir.dialect.op_groups import MERGE_OPS, NEXT_ITERATION_OPS
 from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import dependencies
 
-_MERGES = ("Merge", "RefMerge", "_XlaMerge")
-_NEXT_ITERATIONS = ("NextIteration", "RefNextIteration")
 _DONE = -1
 _SHOWN = 8
 
@@ -60,10 +59,10 @@ def _is_sorted(block: Block) -> bool:
 
 
 def _producers(op: Operation) -> Iterator[Operation]:
-    is_merge = op.kind.name in _MERGES
+    is_merge = op.kind.name in MERGE_OPS
     for value in dependencies(op):
         producer = value.op
         if producer is None or producer.block is not op.block:
             continue
-        if not (is_merge and producer.kind.name in _NEXT_ITERATIONS):
+        if not (is_merge and producer.kind.name in NEXT_ITERATION_OPS):
             yield producer

@@ -13,16 +13,6 @@ from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.types import RESOURCE, TensorType
 from tfg_ir.ir.values import Value
 
-FRAME_OPS = frozenset(
-    prefix + name for prefix in ("", "Ref") for name in ("Enter", "Exit", "NextIteration")
-)
-SWITCH_OPS = frozenset({"Switch", "RefSwitch", "_SwitchN"})
-MERGE_OPS = frozenset({"Merge", "RefMerge", "_XlaMerge"})
-DATAFLOW_OPS = FRAME_OPS | SWITCH_OPS | MERGE_OPS | {"LoopCond", "ControlTrigger"}
-"""TensorFlow 1's control flow. These do not simply run once, when all their inputs are ready."""
-
-PLACEHOLDER_OPS = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"})
-
 # The registry calls these stateless, but they act on the world, depend on it, or mark a place.
 _IMPURE_THOUGH_STATELESS = {
     *("Abort", "AllToAll", "Batch", "BatchFunction", "CheckPinned", "CollectivePermute"),

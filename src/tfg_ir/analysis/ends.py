@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 
-from tfg_ir.analysis.effects import PLACEHOLDER_OPS, is_handle
+from tfg_ir.analysis.effects import is_handle
 from tfg_ir.dialect.graphs import Graph
+from tfg_ir.dialect.op_groups import PLACEHOLDER_OPS
 from tfg_ir.ir.attributes import ArrayAttr, ShapeAttr
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.types import DType, Shape

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from tfg_ir.dialect.op_groups import ENTER_OPS, EXIT_OPS
 from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.operations import Operation
 
 
 def nodes_in_frames(block: Block) -> set[Operation]:
     """Those whose inputs are inside some loop: an `Exit` is among them, an outer `Enter` not."""
-    pending = [op for op in block.ops() if op.is_a("Enter", "RefEnter")]
+    pending = [op for op in block.ops() if op.is_a(*ENTER_OPS)]
     depths = dict.fromkeys(_outermost(pending), 0)
     pending = list(depths)
     while pending:
         op = pending.pop()
-        depth = depths[op] + op.is_a("Enter", "RefEnter") - op.is_a("Exit", "RefExit")
+        depth = depths[op] + op.is_a(*ENTER_OPS) - op.is_a(*EXIT_OPS)
         for user in op.users:
             if user not in depths:
                 depths[user] = depth

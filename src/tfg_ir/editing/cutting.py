@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 
-from tfg_ir.analysis.effects import MERGE_OPS
 from tfg_ir.dialect.builder import Builder
 from tfg_ir.dialect.graphs import Graph
+from tfg_ir.dialect.op_groups import MERGE_OPS, REQUIRED_INPUT_OPS
 from tfg_ir.editing.naming import pin_state
 from tfg_ir.editing.places import Places
 from tfg_ir.errors import EditError
@@ -50,7 +50,7 @@ def placeholder_for(value: Value, dtype: DType | None, shape: Shape) -> Value:
     """The value itself if it is a Placeholder's; or else a new one, which its users now read."""
     op = value.op
     assert op is not None, "a graph has no arguments"
-    if op.is_a("Placeholder", "PlaceholderV2"):
+    if op.is_a(*REQUIRED_INPUT_OPS):
         return value
     # Old graphs cannot declare a scalar, but they read its shape as unknown, which is harmless.
     new: Value = Builder.before(op).Placeholder(

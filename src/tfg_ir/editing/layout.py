@@ -15,6 +15,7 @@ import numpy as np
 from tfg_ir.analysis.effects import is_ref
 from tfg_ir.dialect.builder import Builder
 from tfg_ir.dialect.graphs import Function, Graph, Module
+from tfg_ir.dialect.op_groups import REDUCTION_OPS
 from tfg_ir.editing.hints import HINTS
 from tfg_ir.editing.workspace import Workspace, beside
 from tfg_ir.errors import EditError
@@ -54,7 +55,6 @@ _ELEMENTWISE = frozenset(
     Rsqrt SelectV2 Selu Sigmoid Sign Snapshot Softplus Softsign Sqrt Square SquaredDifference
     StopGradient Sub Tanh ZerosLike""".split()  # noqa: SIM905
 )
-_REDUCTIONS = ("Mean", "Sum", "Max", "Min", "Prod", "All", "Any")
 _AXIS_INPUT = {"ConcatV2": -1, "Concat": 0, "Split": 0, "SplitV": 2}
 _PER_AXIS = ("Pad", "PadV2", "MirrorPad", "Tile", "Slice")
 
@@ -170,7 +170,7 @@ class _Converter:
             count = 2 if kind == "Slice" else 1
             lists = [self._permuted(value, builder, rank) for value in rest[:count]]
             self._replace(op, builder, [twin, *lists, *rest[count:]], rank)
-        elif kind in _REDUCTIONS and (axes := self._axes(rest[0], rank)) is not None:
+        elif kind in REDUCTION_OPS and (axes := self._axes(rest[0], rank)) is not None:
             left = [axis for axis in _first(rank) if axis not in axes]
             if op.attrs["keep_dims"] or left == sorted(left):
                 inputs = [twin, const(rest[0], builder, axes)]

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 
-from tfg_ir.analysis.effects import DATAFLOW_OPS, is_ref
+from tfg_ir.analysis.effects import is_ref
 from tfg_ir.dialect.builder import Builder, check_visible
 from tfg_ir.dialect.graphs import Function, Graph, enclosing_graph, split_tensor_name
+from tfg_ir.dialect.op_groups import DATAFLOW_OPS
 from tfg_ir.editing.hints import infer_from_records, recorded_shape, shape_changed
 from tfg_ir.editing.naming import pin_state, rename_nodes
 from tfg_ir.editing.places import TOP, token_for

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from tfg_ir.analysis.effects import MERGE_OPS, SWITCH_OPS
 from tfg_ir.dialect.builder import Builder
+from tfg_ir.dialect.op_groups import ENTER_OPS, EXIT_OPS, MERGE_OPS, SWITCH_OPS, is_back_edge
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.values import Value
 from tfg_ir.rewrite.surgery import forward
@@ -24,10 +24,6 @@ class Place(NamedTuple):
 
 
 TOP = Place()
-
-
-def is_back_edge(value: Value) -> bool:
-    return value.op is not None and value.op.is_a("NextIteration", "RefNextIteration")
 
 
 def sources(op: Operation) -> Iterator[Operation]:
@@ -78,12 +74,12 @@ class Places:
 
     def _after_operands(self, op: Operation) -> Place:
         places = [self.of(value) for value in op.operands if not is_back_edge(value)]
-        if places.count(TOP) == len(places) and not op.is_a("Enter", "RefEnter"):
+        if places.count(TOP) == len(places) and not op.is_a(*ENTER_OPS):
             return TOP
         loops, branches = max(places, key=lambda place: place.depth, default=TOP)
-        if op.is_a("Enter", "RefEnter"):
+        if op.is_a(*ENTER_OPS):
             return Place((*loops, op.attribute("frame_name")), branches)
-        if op.is_a("Exit", "RefExit"):
+        if op.is_a(*EXIT_OPS):
             return Place(loops[:-1], max(branches - 1, 0))
         if op.kind.name in MERGE_OPS and len(op.inputs) > 1 and len(places) == len(op.operands):
             return Place(loops, max(branches - 1, 0))

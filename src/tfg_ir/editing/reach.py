@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 
-from tfg_ir.editing.places import is_back_edge, sources
+from tfg_ir.dialect.op_groups import is_back_edge
+from tfg_ir.editing.places import sources
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.values import Value
 

@@ -14,6 +14,7 @@ from tfg_ir.analysis.ends import likely_inputs
 from tfg_ir.analysis.shapes import ShapeFacts, infer_shapes
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import Graph
+from tfg_ir.dialect.op_groups import REQUIRED_INPUT_OPS
 from tfg_ir.editing.hints import HINTS, forget_shapes, recorded_shape
 from tfg_ir.editing.workspace import Workspace, beside
 from tfg_ir.errors import EditError
@@ -73,7 +74,7 @@ def resize_inputs(
 ) -> None:
     module, workspace = metagraph.module, Workspace.of(metagraph.graph)
     for op in shapes:
-        if not op.is_a("Placeholder", "PlaceholderV2"):
+        if not op.is_a(*REQUIRED_INPUT_OPS):
             problem = f"only a Placeholder can be given a shape, and this is {op.kind.name}"
             raise EditError(problem, node=op.name)
     hinted = [op for op in module.walk() if HINTS in op.attributes]

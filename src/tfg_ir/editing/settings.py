@@ -6,14 +6,13 @@ import json
 from collections import Counter
 from collections.abc import Mapping
 
-from tfg_ir.analysis.effects import MERGE_OPS, PLACEHOLDER_OPS
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.compatibility import shapes_agree
 from tfg_ir.dialect.graphs import Graph, Module, split_tensor_name
+from tfg_ir.dialect.op_groups import MERGE_OPS, PLACEHOLDER_OPS, is_back_edge
 from tfg_ir.dialect.symbols import called_function
 from tfg_ir.editing.hints import recorded_shape
 from tfg_ir.editing.outside import invalidate
-from tfg_ir.editing.places import is_back_edge
 from tfg_ir.editing.workspace import Workspace, become
 from tfg_ir.errors import EditError
 from tfg_ir.formats.metagraph import MetaGraph

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from tfg_ir.analysis.effects import PLACEHOLDER_OPS, Effects
+from tfg_ir.analysis.effects import Effects
 from tfg_ir.dialect.builder import Builder
 from tfg_ir.dialect.graphs import Graph, enclosing_graph
+from tfg_ir.dialect.op_groups import PLACEHOLDER_OPS
 from tfg_ir.editing.colocation import Colocations
 from tfg_ir.editing.outside import Outside
 from tfg_ir.editing.places import Places, token_for

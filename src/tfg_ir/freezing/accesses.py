@@ -8,9 +8,10 @@ from typing import NamedTuple
 from tfg_ir.analysis.effects import is_ref
 from tfg_ir.dialect.graphs import Graph
 from tfg_ir.dialect.kinds import RETURN
+from tfg_ir.dialect.op_groups import SWITCH_OPS
 from tfg_ir.errors import EditError
 from tfg_ir.freezing import resources
-from tfg_ir.freezing.handles import SWITCH_OPS, Web, forwarded
+from tfg_ir.freezing.handles import Web, forwarded
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import topological_order
 from tfg_ir.ir.values import Value

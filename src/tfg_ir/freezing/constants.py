@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from tfg_ir.dialect.op_groups import VARIABLE_OPS
 from tfg_ir.errors import EditError, LimitError
-from tfg_ir.freezing import resources, writes
+from tfg_ir.freezing import writes
 from tfg_ir.freezing.handles import Web, find_webs
 from tfg_ir.freezing.interface import drop_colocations, free_key, rename
 from tfg_ir.freezing.recipes import AssetPath
@@ -121,7 +122,7 @@ class VariableFreezer:
         """Returns the type that covers all the values of the web."""
         variable = web.variables[0]
         for op in web.sources:
-            is_variable = op.kind.name in resources.VARIABLE_OPS
+            is_variable = op.kind.name in VARIABLE_OPS
             if not is_variable or declared_type(op).dtype is not declared_type(variable).dtype:
                 raise EditError(
                     f"cannot freeze the variable {variable.name!r}: its handle and that of "

@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from tfg_ir.analysis.effects import FRAME_OPS, is_handle, is_ref
+from tfg_ir.analysis.effects import is_handle, is_ref
 from tfg_ir.dialect.graphs import Graph, Module
 from tfg_ir.dialect.kinds import RETURN
+from tfg_ir.dialect.op_groups import FRAME_OPS, SWITCH_OPS, VARIABLE_OPS
 from tfg_ir.errors import VerifyError
 from tfg_ir.freezing import resources
 from tfg_ir.freezing.calls import bindings, is_loop, unshare_functions
 from tfg_ir.freezing.resources import ResourceKey, resource_key
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.values import Use, Value
-
-SWITCH_OPS = frozenset({"Switch", "RefSwitch", "_SwitchN"})
 
 
 @dataclass(eq=False)
@@ -32,7 +31,7 @@ class Web:
 
     @property
     def variables(self) -> list[Operation]:
-        return [op for op in self.sources if op.kind.name in resources.VARIABLE_OPS]
+        return [op for op in self.sources if op.kind.name in VARIABLE_OPS]
 
     @property
     def writers(self) -> list[Operation]:

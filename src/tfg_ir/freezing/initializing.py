@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from tfg_ir.analysis.effects import DATAFLOW_OPS, is_handle, is_pure_kind
+from tfg_ir.analysis.effects import is_handle, is_pure_kind
+from tfg_ir.dialect.op_groups import DATAFLOW_OPS, VARIABLE_OPS
 from tfg_ir.dialect.symbols import is_legacy_call, reachable_functions, referenced_functions
 from tfg_ir.errors import EditError
 from tfg_ir.formats.files import real_path
@@ -185,7 +186,7 @@ class _InitBuilder:
     def _check_reads_nothing_stale(self, kept: list[Operation]) -> None:
         changed = self.state.startup.changed_after_reading
         for op in upstream(kept) if changed else ():
-            if op.kind.name in resources.VARIABLE_OPS and resource_key(op) in changed:
+            if op.kind.name in VARIABLE_OPS and resource_key(op) in changed:
                 raise EditError(
                     f"the init op both reads and changes the variable {op.name!r} "
                     "while it sets up a table, so no one constant can stand for it"

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Container, Iterable
 
-from tfg_ir.analysis.effects import PLACEHOLDER_OPS, is_pure_kind
+from tfg_ir.analysis.effects import is_pure_kind
 from tfg_ir.analysis.ends import recorded_type
 from tfg_ir.dialect import colocation
 from tfg_ir.dialect.graphs import Graph, split_tensor_name
 from tfg_ir.dialect.kinds import MISSING
 from tfg_ir.dialect.names import find_tensor
+from tfg_ir.dialect.op_groups import PLACEHOLDER_OPS, REQUIRED_INPUT_OPS
 from tfg_ir.errors import EditError
 from tfg_ir.freezing import resources
 from tfg_ir.freezing.choosing import ends
@@ -188,7 +189,7 @@ def add_missing_inputs(work: Workpiece, were_given: bool) -> None:
         roots = (graph[end.node] for end in ends(signature.outputs))
         needed = upstream(roots, stop=fed.__contains__)
         for op in graph.body.ops():
-            is_input = op in needed and op.is_a("Placeholder", "PlaceholderV2")
+            is_input = op in needed and op.is_a(*REQUIRED_INPUT_OPS)
             if is_input and op.output not in fed and op.name not in work.assets:
                 signature.inputs[free_key(op.name, signature)].name = op.output.name
                 if were_given:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import Counter, deque
 
+from tfg_ir.dialect.op_groups import VARIABLE_OPS
 from tfg_ir.dialect.symbols import called_function
 from tfg_ir.formats.package import MetaGraph
-from tfg_ir.freezing.resources import VARIABLE_OPS, ResourceKey, resource_key
+from tfg_ir.freezing.resources import ResourceKey, resource_key
 from tfg_ir.schemas import Message
 
 _VALUE = "VARIABLE_VALUE"

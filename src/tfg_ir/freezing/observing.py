@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 
-from tfg_ir.analysis.effects import DATAFLOW_OPS, SWITCH_OPS, is_pure_kind, takes_functions
+from tfg_ir.analysis.effects import is_pure_kind, takes_functions
 from tfg_ir.dialect.kinds import RETURN
+from tfg_ir.dialect.op_groups import DATAFLOW_OPS, SWITCH_OPS, VARIABLE_OPS
 from tfg_ir.dialect.symbols import referenced_functions
 from tfg_ir.freezing import resources
 from tfg_ir.freezing.calls import Binding, bindings, is_loop
@@ -71,6 +72,6 @@ def _traced(roots: Iterable[Value], crossings: dict[Value, list[Value]]) -> set[
 
 def _is_silent(op: Operation) -> bool:
     kind = op.kind.name
-    if kind in resources.READ_OPS or kind in resources.VARIABLE_OPS or kind in DATAFLOW_OPS:
+    if kind in resources.READ_OPS or kind in VARIABLE_OPS or kind in DATAFLOW_OPS:
         return True
     return is_pure_kind(op.kind) and not takes_functions(op.kind)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from tfg_ir.dialect.op_groups import VARIABLE_OPS
 from tfg_ir.errors import VerifyError
 from tfg_ir.ir.attributes import ShapeAttr, StringAttr, TypeAttr
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.types import DType, TensorType
 
-VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 _TABLES = ("HashTable", "MutableHashTable", "MutableHashTableOfTensors", "MutableDenseHashTable")
 TABLE_OPS = frozenset(
     form.format(name) for name in _TABLES for form in ("{}", "{}V2", "Anonymous{}")

@@ -9,9 +9,10 @@ from tfg_ir.analysis.effects import is_ref
 from tfg_ir.dialect.builder import Builder
 from tfg_ir.dialect.graphs import Function
 from tfg_ir.dialect.kinds import FULL_TYPE, RETURN
+from tfg_ir.dialect.op_groups import SWITCH_OPS
 from tfg_ir.errors import EditError
 from tfg_ir.freezing import resources
-from tfg_ir.freezing.handles import SWITCH_OPS, Web
+from tfg_ir.freezing.handles import Web
 from tfg_ir.ir.attributes import ArrayAttr, Attribute, DictAttr, ShapeAttr, TypeAttr
 from tfg_ir.ir.definitions import ArgDef
 from tfg_ir.ir.operations import Operation

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from tfg_ir.analysis.effects import DATAFLOW_OPS, PLACEHOLDER_OPS, is_pure_kind, is_ref
+from tfg_ir.analysis.effects import is_pure_kind, is_ref
 from tfg_ir.dialect.graphs import Function, Module
 from tfg_ir.dialect.kinds import RETURN
+from tfg_ir.dialect.op_groups import DATAFLOW_OPS, PLACEHOLDER_OPS, VARIABLE_OPS
 from tfg_ir.dialect.symbols import called_function
 from tfg_ir.errors import Error, LimitError
 from tfg_ir.freezing import resources
@@ -124,7 +125,7 @@ class Startup:
             return inputs
         if kind in resources.TABLE_OPS:
             self.vacant_keys[resource_key(op)] = inputs
-        if kind in resources.VARIABLE_OPS or kind in resources.TABLE_OPS:
+        if kind in VARIABLE_OPS or kind in resources.TABLE_OPS:
             return [_Handle(resource_key(op))]
         if kind in resources.RESTORE_OPS:
             return self._restore(op, inputs)

@@ -8,13 +8,14 @@ from contextlib import contextmanager
 from functools import cached_property
 
 from tfg_ir.dialect.graphs import split_tensor_name
+from tfg_ir.dialect.op_groups import VARIABLE_OPS
 from tfg_ir.errors import Error, FormatError
 from tfg_ir.formats.checkpoint import Checkpoint
 from tfg_ir.formats.files import PathLike
 from tfg_ir.formats.package import Format, MetaGraph, Package
 from tfg_ir.freezing import loading, object_graph
 from tfg_ir.freezing.recipes import AssetPath, Recipe, Stored, Unknown
-from tfg_ir.freezing.resources import VARIABLE_OPS, ResourceKey, declared_type, resource_key
+from tfg_ir.freezing.resources import ResourceKey, declared_type, resource_key
 from tfg_ir.freezing.startup import Startup
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Tensor

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tfg_ir.analysis.effects import MERGE_OPS, is_ref
+from tfg_ir.analysis.effects import is_ref
 from tfg_ir.dialect.graphs import Function, Module
+from tfg_ir.dialect.op_groups import MERGE_OPS
 from tfg_ir.dialect.queries import FAMILY
 from tfg_ir.errors import EditError
 from tfg_ir.freezing.handles import Web, is_read

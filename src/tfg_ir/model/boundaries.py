@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from tfg_ir.analysis.effects import PLACEHOLDER_OPS
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import Graph, split_tensor_name
 from tfg_ir.dialect.kinds import MISSING
 from tfg_ir.dialect.names import node_name
+from tfg_ir.dialect.op_groups import PLACEHOLDER_OPS
 from tfg_ir.formats.package import MetaGraph, Package
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import upstream

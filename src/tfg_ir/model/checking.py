@@ -11,6 +11,7 @@ import numpy as np
 from tfg_ir.analysis.ends import recorded_type
 from tfg_ir.dialect.graphs import split_tensor_name
 from tfg_ir.dialect.names import Names, listed
+from tfg_ir.dialect.op_groups import REQUIRED_INPUT_OPS
 from tfg_ir.errors import Error, EvaluationError, in_file
 from tfg_ir.formats.files import PathLike
 from tfg_ir.formats.package import MetaGraph, Package
@@ -209,7 +210,7 @@ class _Trial:
         read = (*outputs, *(value for op in needed for value in op.inputs))
         wanted = [value for value in read if value in labels]
         for op in needed:
-            if op.is_a("Placeholder", "PlaceholderV2") and op.block is ends.graph.body:
+            if op.is_a(*REQUIRED_INPUT_OPS) and op.block is ends.graph.body:
                 wanted += op.outputs
         declared = ends.signature.inputs if ends.signature else {}
         for value in wanted:

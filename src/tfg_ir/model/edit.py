@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar
 
 from tfg_ir.analysis.validity import blaming_faults
 from tfg_ir.dialect.boundary import Boundary
+from tfg_ir.dialect.op_groups import VARIABLE_OPS
 from tfg_ir.dialect.queries import FAMILY
 from tfg_ir.dialect.symbols import reachable_functions
 from tfg_ir.errors import EditError, NotFoundError, in_file
@@ -19,7 +20,6 @@ from tfg_ir.ir.traversal import bulk_allocation
 from tfg_ir.model.boundaries import boundary_of
 from tfg_ir.model.edit_results import EditedModel, finish, working_copy
 from tfg_ir.model.model import Model
-from tfg_ir.model.saving import VARIABLE_OPS
 from tfg_ir.passes.default_attributes import edit_defaulted
 
 _T = TypeVar("_T")

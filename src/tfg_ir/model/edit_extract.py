@@ -12,10 +12,11 @@ from tfg_ir.dialect import colocation
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import Graph, split_tensor_name
 from tfg_ir.dialect.names import Names, find_tensor, listed
+from tfg_ir.dialect.op_groups import REQUIRED_INPUT_OPS, VARIABLE_OPS
 from tfg_ir.editing.cutting import cut
 from tfg_ir.errors import EditError, in_file
 from tfg_ir.formats.package import MetaGraph, Package
-from tfg_ir.freezing.resources import TABLE_OPS, VARIABLE_OPS
+from tfg_ir.freezing.resources import TABLE_OPS
 from tfg_ir.ir.operations import erase_all
 from tfg_ir.ir.traversal import bulk_allocation
 from tfg_ir.ir.types import TensorType
@@ -60,7 +61,7 @@ def extract(
         new_inputs = {name: ends[value] for name, value in fed.items()}
         named = set(ends.values())
         for op in graph:
-            is_input = op in kept and op.is_a("Placeholder", "PlaceholderV2")
+            is_input = op in kept and op.is_a(*REQUIRED_INPUT_OPS)
             if is_input and op.output not in named:
                 new_inputs[op.name] = op.output
                 notes += [f"the outputs also need {op.name!r}, so it is an input too"] * bool(fed)

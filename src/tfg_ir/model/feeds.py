@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tfg_ir.analysis.effects import PLACEHOLDER_OPS
 from tfg_ir.analysis.ends import recorded_type
+from tfg_ir.dialect.op_groups import PLACEHOLDER_OPS
 from tfg_ir.errors import EvaluationError
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import DType, Shape, format_shape

@@ -136,8 +136,9 @@ def _variables(
     package: Package, metagraph: MetaGraph, checkpoint: PathLike | None = None
 ) -> dict[str, Weight]:
     """The graph's variables as they are once restored, and whatever else the checkpoint holds."""
+    from tfg_ir.dialect.op_groups import VARIABLE_OPS
     from tfg_ir.freezing.recipes import Stored
-    from tfg_ir.freezing.resources import VARIABLE_OPS, declared_type, resource_key
+    from tfg_ir.freezing.resources import declared_type, resource_key
     from tfg_ir.freezing.variables import restore_values
 
     graph = metagraph.module.graph

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from tfg_ir.dialect.graphs import Module
+from tfg_ir.dialect.op_groups import VARIABLE_OPS
 from tfg_ir.errors import FormatError
 from tfg_ir.formats.containers import encode_package
 from tfg_ir.formats.files import atomic_file, write_file
@@ -14,7 +15,6 @@ from tfg_ir.ir.traversal import bulk_allocation
 from tfg_ir.passes.functional_form import without_regions
 from tfg_ir.schemas.fields import Buffer
 
-VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 _VALUES = "the values of variables"
 
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from tfg_ir.dialect.op_groups import VARIABLE_OPS
 from tfg_ir.errors import Error, EvaluationError
 from tfg_ir.formats.package import Format, MetaGraph, Package
 from tfg_ir.freezing import loading
-from tfg_ir.freezing.resources import VARIABLE_OPS
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.values import Value

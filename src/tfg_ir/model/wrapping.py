@@ -13,6 +13,7 @@ from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import Graph, split_tensor_name
 from tfg_ir.dialect.kinds import MISSING
 from tfg_ir.dialect.names import Tensors, find_tensor, listed
+from tfg_ir.dialect.op_groups import REQUIRED_INPUT_OPS, VARIABLE_OPS
 from tfg_ir.editing.cutting import placeholder_for
 from tfg_ir.errors import EditError
 from tfg_ir.formats.package import SERVE, Format, MetaGraph, Package
@@ -20,7 +21,6 @@ from tfg_ir.formats.signatures import DEFAULT_SIGNATURE, Signature, TensorInfo, 
 from tfg_ir.ir.operations import Operation, erase_all
 from tfg_ir.ir.traversal import upstream
 from tfg_ir.ir.values import Value
-from tfg_ir.model.saving import VARIABLE_OPS
 from tfg_ir.model.text_checks import check_exportable
 
 _TABLE_INITIALIZERS = ("InitializeTable", "LookupTableImport")
@@ -89,7 +89,7 @@ def _producer(value: Value) -> Operation:
 
 
 def _must_be_fed(op: Operation) -> bool:
-    return op.is_a("Placeholder", "PlaceholderV2")
+    return op.is_a(*REQUIRED_INPUT_OPS)
 
 
 def _describe(

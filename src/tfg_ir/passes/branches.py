@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from tfg_ir.analysis.effects import MERGE_OPS, Effects, is_simple_kind
+from tfg_ir.analysis.effects import Effects, is_simple_kind
 from tfg_ir.dialect.graphs import Function, Graph, Module
+from tfg_ir.dialect.op_groups import MERGE_OPS
 from tfg_ir.dialect.symbols import referenced_functions
 from tfg_ir.errors import EvaluationError, LimitError
 from tfg_ir.ir.attributes import ArrayAttr, Attribute, DictAttr, FuncAttr, TypeAttr

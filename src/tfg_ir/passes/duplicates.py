@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from tfg_ir.analysis.effects import DATAFLOW_OPS, PLACEHOLDER_OPS
 from tfg_ir.dialect.kinds import FULL_TYPE
+from tfg_ir.dialect.op_groups import DATAFLOW_OPS, PLACEHOLDER_OPS
 from tfg_ir.formats.extras import DEBUG_INFO, INPUTS
 from tfg_ir.ir.attributes import DictAttr
 from tfg_ir.ir.kinds import OpKind

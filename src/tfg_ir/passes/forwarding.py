@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import TypeAlias
 
-from tfg_ir.analysis.effects import DATAFLOW_OPS, PLACEHOLDER_OPS, is_simple_kind
+from tfg_ir.analysis.effects import is_simple_kind
 from tfg_ir.dialect.graphs import declared_name, named
 from tfg_ir.dialect.kinds import RETURN
+from tfg_ir.dialect.op_groups import DATAFLOW_OPS, PLACEHOLDER_OPS
 from tfg_ir.ir.attributes import ArrayAttr, DictAttr
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.values import Value

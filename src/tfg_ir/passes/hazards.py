@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from tfg_ir.analysis.effects import DATAFLOW_OPS, PLACEHOLDER_OPS, Effects
+from tfg_ir.analysis.effects import Effects
 from tfg_ir.dialect.graphs import Graph
+from tfg_ir.dialect.op_groups import DATAFLOW_OPS, PLACEHOLDER_OPS
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.values import Value
 from tfg_ir.passes.context import PassContext

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import Counter, deque
 from collections.abc import Iterable
 
-from tfg_ir.analysis.effects import DATAFLOW_OPS, Effects, is_ref
+from tfg_ir.analysis.effects import Effects, is_ref
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.builder import Builder
 from tfg_ir.dialect.graphs import Function, Graph, Module
 from tfg_ir.dialect.kinds import MISSING, OUTPUT_NAMES
+from tfg_ir.dialect.op_groups import DATAFLOW_OPS
 from tfg_ir.dialect.symbols import called_function, referenced_functions
 from tfg_ir.errors import LimitError
 from tfg_ir.ir.attributes import Attribute, StringAttr

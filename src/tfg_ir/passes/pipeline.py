@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from tfg_ir.analysis.effects import Effects
 from tfg_ir.analysis.shapes import infer_shapes
 from tfg_ir.dialect.graphs import Function, Module
+from tfg_ir.dialect.op_groups import VARIABLE_OPS
 from tfg_ir.errors import NotFoundError, suggest
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.traversal import bulk_allocation, sort_topologically
@@ -43,7 +44,6 @@ GRAPH_STEPS: dict[str, Callable[[Surgery, PassContext], bool]] = {
     "merge-duplicates": merge_duplicates,
 }
 _MAX_ROUNDS = 50
-_VARIABLE_OPS = {"Variable", "VariableV2", "VarHandleOp"}
 
 
 def optimize(module: Module, context: PassContext, extra_rules: Iterable[Rule] = ()) -> bool:
@@ -53,7 +53,7 @@ def optimize(module: Module, context: PassContext, extra_rules: Iterable[Rule] =
     with bulk_allocation():
         changed = _outline_regions(module, context) | prune(module, context)
         kinds = {op.kind.name for op in module.walk()}
-        if kinds & _VARIABLE_OPS:
+        if kinds & VARIABLE_OPS:
             rules.remove(remove_gradient_marks)
         if "PlaceholderWithDefault" in kinds and use_default.name not in context.skip:
             _note_defaults(module, context)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import reduce
 from operator import or_
 
-from tfg_ir.analysis.effects import MERGE_OPS
+from tfg_ir.dialect.op_groups import MERGE_OPS, is_back_edge
 from tfg_ir.ir.attributes import IntAttr
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import dependencies, topological_order
@@ -43,8 +43,8 @@ def _dead_values(sides: list[Value], surgery: Surgery) -> tuple[set[Value], list
                 continue
             if user.kind.name in MERGE_OPS:
                 if user not in alive_inputs:
-                    alive_inputs[user] = sum(not _is_back_edge(value) for value in user.inputs)
-                alive_inputs[user] -= slot >= 0 and not _is_back_edge(user.inputs[slot])
+                    alive_inputs[user] = sum(not is_back_edge(value) for value in user.inputs)
+                alive_inputs[user] -= slot >= 0 and not is_back_edge(user.inputs[slot])
                 if alive_inputs[user]:
                     continue
             pending += [value for value in user.results if value not in dead]
@@ -82,12 +82,8 @@ def _without_effects_at_stake(
     ]
 
 
-def _is_back_edge(value: Value) -> bool:
-    return value.op is not None and value.op.is_a("NextIteration", "RefNextIteration")
-
-
 def _narrow_merge(merge: Operation, dead: set[Value], surgery: Surgery) -> bool:
-    if merge.block is None or any(map(_is_back_edge, merge.inputs)) or len(merge.outputs) != 2:
+    if merge.block is None or any(map(is_back_edge, merge.inputs)) or len(merge.outputs) != 2:
         return False
     alive = [(index, value) for index, value in enumerate(merge.inputs) if value not in dead]
     # A dead control input does not kill a Merge, as it would an Identity.

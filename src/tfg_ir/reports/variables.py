@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from tfg_ir.dialect.op_groups import VARIABLE_OPS
 from tfg_ir.formats.package import MetaGraph
 from tfg_ir.ir.attributes import ShapeAttr, TypeAttr
 from tfg_ir.ir.operations import Operation
@@ -13,7 +14,7 @@ from tfg_ir.ir.types import DType, element_count
 def list_variables(metagraph: MetaGraph) -> list[dict[str, Any]]:
     """As the graph declares them. No checkpoint is read."""
     graph = metagraph.module.graph
-    found = graph.find(("Variable", "VariableV2", "VarHandleOp")) if graph else []
+    found = graph.find(VARIABLE_OPS) if graph else []
     return [_declared(op) for op in found]
 
 

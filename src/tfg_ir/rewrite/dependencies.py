@@ -12,12 +12,8 @@ from collections import deque
 from collections.abc import Collection, Hashable, Iterable
 from functools import cache
 
-from tfg_ir.analysis.effects import (
-    DATAFLOW_OPS,
-    SWITCH_OPS,
-    Effects,
-    takes_functions,
-)
+from tfg_ir.analysis.effects import Effects, takes_functions
+from tfg_ir.dialect.op_groups import DATAFLOW_OPS, REQUIRED_INPUT_OPS, SWITCH_OPS
 from tfg_ir.ir.kinds import OpKind
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import dependencies
@@ -100,7 +96,7 @@ class Dependencies:
             return value
         if takes_functions(op.kind) and value.dtype is not None:
             return value
-        cuts_something = op in self._fed and not op.is_a("Placeholder", "PlaceholderV2")
+        cuts_something = op in self._fed and not op.is_a(*REQUIRED_INPUT_OPS)
         return value if cuts_something else op.control
 
     def anchors(self, values: Iterable[Value], kept: Collection[Value] = ()) -> list[Value]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from tfg_ir.analysis.costs.bodies import Body
 from tfg_ir.analysis.costs.flops import VIEW_OPS
+from tfg_ir.dialect.op_groups import VARIABLE_OPS
 from tfg_ir.dialect.queries import data_arguments
 from tfg_ir.ir.attributes import ShapeAttr, TypeAttr
 from tfg_ir.ir.operations import Operation
@@ -13,7 +14,6 @@ from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import DType, TensorType
 from tfg_ir.ir.values import Value
 
-_VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 _ON_THE_WAY = VIEW_OPS | {"Cast", "Dequantize"}
 
 
@@ -27,7 +27,7 @@ def weights(bodies: Sequence[Body]) -> Iterator[tuple[TensorType, Body, Operatio
         if held is None or not op.outputs:
             continue
         reader = readers.first(op.output) or op
-        if op.kind.name in _VARIABLE_OPS:
+        if op.kind.name in VARIABLE_OPS:
             key = (str(op.attrs.get("container")), str(op.attrs.get("shared_name") or op.name))
             if key in seen:
                 continue
@@ -37,7 +37,7 @@ def weights(bodies: Sequence[Body]) -> Iterator[tuple[TensorType, Body, Operatio
 
 def _held(op: Operation) -> TensorType | None:
     """A variable's type, or a constant's unless it is a scalar or looks like a shape or a list."""
-    if op.kind.name in _VARIABLE_OPS:
+    if op.kind.name in VARIABLE_OPS:
         dtype, shape = op.attribute("dtype"), op.attribute("shape")
         if isinstance(dtype, TypeAttr) and isinstance(dtype.value, DType) and dtype.value.bits:
             return TensorType(dtype.value, shape.value if isinstance(shape, ShapeAttr) else None)

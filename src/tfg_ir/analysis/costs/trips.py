@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from tfg_ir.dialect.op_groups import ENTER_OPS, EXIT_OPS
 from tfg_ir.dialect.queries import data_arguments
 from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.operations import Operation
@@ -119,7 +120,7 @@ def dataflow_loops(ops: Iterable[Operation], integer: IntegerOf) -> dict[Operati
     loops: dict[tuple[DataflowLoop | None, str], DataflowLoop] = {}
     found: dict[Operation, DataflowLoop] = {}
     for op in ops:
-        is_enter = op.kind.name in ("Enter", "RefEnter")
+        is_enter = op.kind.name in ENTER_OPS
         if not (found or is_enter):
             continue
         around = (found[value.op] for value in op.operands if value.op in found)
@@ -128,7 +129,7 @@ def dataflow_loops(ops: Iterable[Operation], integer: IntegerOf) -> dict[Operati
             name = str(op.attrs.get("frame_name"))
             inner = DataflowLoop(name, loop, loop.depth + 1 if loop else 1)
             loop = loops.setdefault((loop, name), inner)
-        elif loop and op.is_a("Exit", "RefExit"):
+        elif loop and op.is_a(*EXIT_OPS):
             loop = loop.outer
         elif loop and op.is_a("LoopCond") and op.outputs:
             loop.trips = _trips(op.output, counter_of, integer)

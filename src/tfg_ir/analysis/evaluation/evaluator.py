@@ -25,6 +25,7 @@ from tfg_ir.analysis.evaluation.state import STATEFUL_KERNELS, Node, Resource, S
 from tfg_ir.dialect.bindings import bound, with_defaults
 from tfg_ir.dialect.graphs import Function, Module
 from tfg_ir.dialect.kinds import GET_RESULT, MISSING
+from tfg_ir.dialect.op_groups import REQUIRED_INPUT_OPS
 from tfg_ir.dialect.queries import FAMILY, data_arguments
 from tfg_ir.dialect.symbols import CALL_OPS, is_legacy_call
 from tfg_ir.errors import Error, EvaluationError, LimitError
@@ -46,7 +47,6 @@ Action = Callable[[list[Any]], Any]
 _STEPS_PER_BODY = 3
 """What entering a function or a region costs, in the time of one node."""
 
-_PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 _PASS_THROUGH = ("NoOp", "LoopCond", "RefIdentity")
 
 
@@ -71,7 +71,7 @@ class Evaluator:
         Any tensor may be fed. The results may be read-only, and may share memory with the feeds.
         """
         # To wait for a placeholder is to wait for its feed.
-        tokens = [v.op.token for v in feeds if v.op is not None and v.op.is_a(*_PLACEHOLDERS)]
+        tokens = [v.op.token for v in feeds if v.op is not None and v.op.is_a(*REQUIRED_INPUT_OPS)]
         with bulk_allocation():
             plan = Plan([*feeds, *tokens], outputs, targets)
         self._steps_left = MAX_EVALUATION_STEPS + len(plan.steps)
@@ -283,7 +283,7 @@ def _complete(root: Task) -> list[Any]:
 
 
 def _why_not(op: Operation) -> str:
-    if op.is_a(*_PLACEHOLDERS):
+    if op.is_a(*REQUIRED_INPUT_OPS):
         return "it must be fed"
     if op.kind is MISSING:
         return "an input names this node, but the graph lacks it"

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from tfg_ir.analysis.shapes.nodes import PLACEHOLDERS, hinted, node_facts, unknown
+from tfg_ir.analysis.shapes.nodes import hinted, node_facts, unknown
 from tfg_ir.analysis.shapes.propagation import Propagation, data_arguments
 from tfg_ir.analysis.shapes.results import ShapeFacts
 from tfg_ir.analysis.shapes.survey import Survey
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import Function, Module
+from tfg_ir.dialect.op_groups import PLACEHOLDER_OPS
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import bulk_allocation
 from tfg_ir.ir.types import TensorType, Type
@@ -45,7 +46,7 @@ def _pinned_nodes(survey: Survey, boundary: Boundary | None) -> dict[Operation, 
         for op in survey.order[graph.body]:
             if op.name in boundary.inputs:
                 pinned[op] = unknown(op.outputs)
-                if op.kind.name in PLACEHOLDERS:
+                if op.kind.name in PLACEHOLDER_OPS:
                     pinned[op] = node_facts(op, unknown(op.inputs), survey.module.producer)
     return pinned
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import enclosing_module
 from tfg_ir.dialect.kinds import GRAPH
+from tfg_ir.dialect.op_groups import PLACEHOLDER_OPS, REF_VARIABLE_OPS
 from tfg_ir.errors import Error
 from tfg_ir.ir.attributes import ArrayAttr, DictAttr, ShapeAttr
 from tfg_ir.ir.kinds import Trait
@@ -20,8 +21,6 @@ from tfg_ir.ops.shapes.array import placeholder_of_version
 from tfg_ir.ops.shapes.sizes import NoAnswerError, declared, same_shape
 
 CONST = op_kind("Const")
-PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
-REF_VARIABLES = ("Variable", "VariableV2", "TemporaryVariable")
 
 
 def dtype_of(value: Value) -> DType | None:
@@ -56,7 +55,7 @@ def node_facts(op: Operation, inputs: Sequence[Fact], producer: int) -> list[Fac
 
 
 def _evaluated(op: Operation, inputs: Sequence[Fact], facts: list[Fact]) -> list[Fact]:
-    if op.kind.has(Trait.STATEFUL) or op.kind.name in (*PLACEHOLDERS, "Merge"):
+    if op.kind.has(Trait.STATEFUL) or op.kind.name in (*PLACEHOLDER_OPS, "Merge"):
         return facts
     if all(fact.is_constant for fact in facts):
         return facts
@@ -108,7 +107,7 @@ def infer_node(op: Operation, boundary: Boundary | None = None) -> None:
     """
     if not (has_rule(op.kind) or op.kind is CONST) or _is_fed(op, boundary):
         return
-    if op.kind.name in (*REF_VARIABLES, "VarHandleOp"):
+    if op.kind.name in (*REF_VARIABLE_OPS, "VarHandleOp"):
         return  # Their shapes depend on what the rest of the graph assigns.
     module = enclosing_module(op) if op.kind.name == "Placeholder" else None
     inputs = [_local_fact(value, boundary) for value in op.inputs]

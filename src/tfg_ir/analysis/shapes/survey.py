@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from tfg_ir.analysis.shapes.nodes import CONST, REF_VARIABLES
+from tfg_ir.analysis.shapes.nodes import CONST
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import Function, Graph, Module
+from tfg_ir.dialect.op_groups import REF_VARIABLE_OPS
 from tfg_ir.dialect.symbols import CALL_OPS, is_legacy_call, symbols_in
 from tfg_ir.ir.attributes import ArrayAttr, BoolAttr, DictAttr, FuncAttr, StringAttr
 from tfg_ir.ir.blocks import Block
@@ -73,7 +74,7 @@ class Survey:
 
     def _note(self, op: Operation, graph: Graph) -> None:
         name = op.kind.name
-        if name in REF_VARIABLES:
+        if name in REF_VARIABLE_OPS:
             self._variables.append(op)
         elif name == "Assign" and op.attribute("validate_shape") is not BoolAttr(True):
             self._reshaping.append(op)
@@ -129,7 +130,7 @@ class Survey:
         """The reference variables that some Assign may give another shape."""
         targets = [op.inputs[0].op for op in self._reshaping if op.inputs]
         reached = upstream(filter(None, targets), lambda v: not (v.dtype and v.dtype.is_ref))
-        names = {_shared_name(op) for op in reached if op.kind.name in REF_VARIABLES}
+        names = {_shared_name(op) for op in reached if op.kind.name in REF_VARIABLE_OPS}
         return [op for op in self._variables if _shared_name(op) in names]
 
 

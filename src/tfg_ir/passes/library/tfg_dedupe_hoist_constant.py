@@ -2,8 +2,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from tfg_ir.analysis.effects import DATAFLOW_OPS
 from tfg_ir.dialect.graphs import Graph, Module
+from tfg_ir.dialect.op_groups import DATAFLOW_OPS
 from tfg_ir.dialect.symbols import may_be_call
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Tensor

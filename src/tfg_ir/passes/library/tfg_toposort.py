@@ -1,12 +1,10 @@
 from __future__ import annotations
 
+from tfg_ir.dialect.op_groups import MERGE_OPS, NEXT_ITERATION_OPS
 from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import bulk_allocation, dependencies
 from tfg_ir.passes.declaration import declare
-
-_MERGES = frozenset({"Merge", "RefMerge", "_XlaMerge"})
-_BACK_EDGES = frozenset({"NextIteration", "RefNextIteration"})
 
 
 @declare("tfg-toposort", "any")
@@ -64,11 +62,11 @@ def _edges(ops: list[Operation]) -> tuple[list[list[tuple[int, int, int, int]]],
     readers: list[list[tuple[int, int, int, int]]] = [[] for _ in ops]
     waits = []
     for reader, op in enumerate(ops):
-        is_merge, count = op.kind.name in _MERGES, 0
+        is_merge, count = op.kind.name in MERGE_OPS, 0
         for value in dependencies(op) if op.controls or op.regions else op.inputs:
             source = position_of(value.op, reader)
             if source != reader:
-                weight = 0 if is_merge and ops[source].kind.name in _BACK_EDGES else 1
+                weight = 0 if is_merge and ops[source].kind.name in NEXT_ITERATION_OPS else 1
                 rank = -reader if source < reader else reader
                 readers[source].append((value.index, rank, reader, weight))
                 count += weight

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from tfg_ir.analysis.effects import DATAFLOW_OPS, PLACEHOLDER_OPS, is_simple_kind
+from tfg_ir.analysis.effects import is_simple_kind
+from tfg_ir.dialect.op_groups import DATAFLOW_OPS, PLACEHOLDER_OPS
 from tfg_ir.errors import EvaluationError
 from tfg_ir.ir.kinds import OpKind
 from tfg_ir.ir.operations import Operation

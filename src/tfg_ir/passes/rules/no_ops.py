@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+from tfg_ir.dialect.op_groups import REDUCTION_OPS
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.values import Value
 from tfg_ir.passes.rules.shared import are_same_sizes, have_same_shape, is_static
 from tfg_ir.rewrite.patterns import P
 from tfg_ir.rewrite.rule import RuleBuilder, rule
-
-_REDUCTIONS = ("Sum", "Prod", "Mean", "Max", "Min", "All", "Any")
 
 
 @rule(P.op("StopGradient", "PreventGradient", "IdentityN")(...))
@@ -97,7 +96,7 @@ def remove_single(b: RuleBuilder, x: Value) -> Value:
     return x
 
 
-@rule(P.op(*_REDUCTIONS)("x", P.const("axes")), P.ReverseV2("x", P.const("axes")))
+@rule(P.op(*REDUCTION_OPS)("x", P.const("axes")), P.ReverseV2("x", P.const("axes")))
 def remove_no_axes(b: RuleBuilder, x: Value, axes: Array) -> Value | None:
     """A reduction or a reversal along no axis."""
     return None if axes.size else x

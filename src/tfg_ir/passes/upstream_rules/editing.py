@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+from tfg_ir.dialect.op_groups import SWITCH_OPS
 from tfg_ir.dialect.queries import control_token_of
 from tfg_ir.ir.attributes import EMPTY_DICT, DictAttr
 from tfg_ir.ir.operations import Operation
@@ -14,7 +15,6 @@ from tfg_ir.ir.types import TensorType, Type
 from tfg_ir.ir.values import Value
 from tfg_ir.ops.registry import op_kind
 from tfg_ir.passes.upstream_rules.matching import (
-    SWITCHES,
     device_of,
     is_control_anchor,
     made_by,
@@ -170,7 +170,7 @@ class PlainBuilder(RuleBuilder):
 
     def wait_for(self, value: Value) -> Value:
         """A control token that fires only if `value` is live."""
-        is_branch = not value.is_control and made_by(value, *SWITCHES)
+        is_branch = not value.is_control and made_by(value, *SWITCH_OPS)
         return self.control_anchor(value).token if is_branch else token_of(value)
 
     def wait_for_all(self, values: Iterable[Value], but: Value | None = None) -> list[Value]:

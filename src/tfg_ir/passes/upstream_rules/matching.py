@@ -20,8 +20,6 @@ from tfg_ir.rewrite.surgery import Surgery
 
 ADDS = ("Add", "AddV2")
 BIAS_ADDS = ("BiasAdd", "BiasAddV1")
-REDUCTIONS = ("Sum", "Prod", "Min", "Max", "Mean", "Any", "All")
-SWITCHES = ("Switch", "RefSwitch", "_SwitchN")
 
 # Upstream sees no zeros or ones in a constant of signed integers.
 _FILLABLE_DTYPES = frozenset(

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from tfg_ir.dialect.op_groups import REDUCTION_OPS
 from tfg_ir.ir.attributes import TypeAttr
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.types import BOOL, INT32, VARIANT, element_count
 from tfg_ir.ir.values import Value
 from tfg_ir.passes.upstream_rules.editing import PlainBuilder, integer_tensor
 from tfg_ir.passes.upstream_rules.matching import (
-    REDUCTIONS,
     Integers,
     holds_only,
     integers_of,
@@ -132,7 +132,7 @@ def pack_to_expand_dims(b: PlainBuilder, op: Operation) -> Operation | None:
     return b.copy(op, "ExpandDims", [x, axis.output], axis=None, N=None, Tdim=INT32)
 
 
-@rule(P.op(*REDUCTIONS)("x", producer()(...).named("source")))
+@rule(P.op(*REDUCTION_OPS)("x", producer()(...).named("source")))
 def remove_reduction(
     b: PlainBuilder, op: Operation, x: Value, source: Operation
 ) -> Operation | None:

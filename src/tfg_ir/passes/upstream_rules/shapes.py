@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from itertools import zip_longest
 
+from tfg_ir.dialect.op_groups import REDUCTION_OPS
 from tfg_ir.ir.attributes import TypeAttr
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Tensor
@@ -12,7 +13,6 @@ from tfg_ir.ir.values import Value
 from tfg_ir.passes.upstream_rules.editing import PlainBuilder, integer_tensor
 from tfg_ir.passes.upstream_rules.evaluation import KEEP_FILLS
 from tfg_ir.passes.upstream_rules.matching import (
-    REDUCTIONS,
     integers_of,
     is_static,
     leading_output,
@@ -110,7 +110,7 @@ def _sizes_held(value: Value) -> list[int] | None:
     return sizes if sizes is not None and min(sizes, default=0) >= 0 else None
 
 
-@rule(P.op(*REDUCTIONS)("x", producer()(...).named("source")))
+@rule(P.op(*REDUCTION_OPS)("x", producer()(...).named("source")))
 def materialize_axes(
     b: PlainBuilder, op: Operation, x: Value, source: Operation
 ) -> Operation | None:
