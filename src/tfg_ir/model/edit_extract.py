@@ -10,24 +10,22 @@ from tfg_ir.analysis.shapes import infer_shapes
 from tfg_ir.analysis.validity import blaming_faults
 from tfg_ir.dialect import colocation
 from tfg_ir.dialect.boundary import Boundary
-from tfg_ir.dialect.graphs import Graph, split_tensor_name
-from tfg_ir.dialect.names import Names, find_tensor, listed
-from tfg_ir.dialect.op_groups import REQUIRED_INPUT_OPS, VARIABLE_OPS
+from tfg_ir.dialect.graphs import Graph
+from tfg_ir.dialect.names import Names, listed
+from tfg_ir.dialect.op_groups import REQUIRED_INPUT_OPS
 from tfg_ir.editing.cutting import cut
 from tfg_ir.errors import EditError, in_file
 from tfg_ir.formats.package import MetaGraph, Package
-from tfg_ir.freezing.resources import TABLE_OPS
 from tfg_ir.ir.operations import erase_all
 from tfg_ir.ir.traversal import bulk_allocation
 from tfg_ir.ir.types import TensorType
 from tfg_ir.ir.values import Value
+from tfg_ir.model.edit_ends import STATE_OPS, describe, find_end
 from tfg_ir.model.edit_results import EditedModel, finish, working_copy
 from tfg_ir.model.model import Model
 from tfg_ir.model.wrapping import with_signature
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.pruning import prune_functions
-
-STATE_OPS = VARIABLE_OPS | TABLE_OPS
 
 
 def extract(
@@ -84,21 +82,6 @@ def extract(
         return finish(result, [source], notes, **details)
 
 
-def find_end(metagraph: MetaGraph, name: str, side: str) -> Value:
-    """The tensor of `node`, `node:1` or a signature's key; for a node with none, its token."""
-    graph = metagraph.graph
-    if name not in graph:
-        keyed = (getattr(signature, side) for signature in metagraph.signatures.values())
-        tensors = {infos[name].name for infos in keyed if name in infos}
-        name = tensors.pop() if len(tensors) == 1 else name
-    node, index = split_tensor_name(name.removeprefix("^"))
-    op = graph[node]
-    is_node = name.startswith("^") or (name == node and not op.outputs and op.kind.definition)
-    if is_node and side == "outputs":
-        return op.token
-    return find_tensor(graph, f"{node}:{index}")
-
-
 def _types(metagraph: MetaGraph, fed: Iterable[Value]) -> dict[Value, TensorType]:
     graph = metagraph.graph
     defaults = {op.name for op in graph.find("PlaceholderWithDefault")}
@@ -124,15 +107,6 @@ def _dtype_as_read(value: Value) -> Any:
             if slot < len(dtypes):
                 return dtypes[slot]
     return None
-
-
-def describe(value: Value) -> dict[str, Any]:
-    dtype, shape = recorded_type(value)
-    return {
-        "tensor": value.name,
-        "dtype": dtype and dtype.name,
-        "shape": None if shape is None else list(shape),
-    }
 
 
 def bare(metagraph: MetaGraph) -> Package:
