@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from support.sessions import control_flow
+from support.sessions import control_flow, new_session
 
 import tfg_ir
 from tfg_ir.errors import EvaluationError
@@ -22,9 +22,7 @@ def style(request):
 
 
 def in_tensorflow(graph, feeds, names):
-    config = v1.ConfigProto()
-    config.graph_options.rewrite_options.disable_meta_optimizer = True
-    with v1.Session(graph=graph, config=config) as session:
+    with new_session(graph) as session:
         session.run(v1.tables_initializer())
         return session.run(names, feeds)
 

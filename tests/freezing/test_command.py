@@ -9,7 +9,6 @@ from support.freezing import (
     assert_same,
     graph_mode,
     judge,
-    new_session,
     run_file,
     run_saved_model,
     save_module,
@@ -19,6 +18,7 @@ from support.freezing import (
     v1,
     weights,
 )
+from support.sessions import new_session
 
 import tfg_ir
 from tfg_ir.cli.main import invoke

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from support.sessions import control_flow
 
 from tfg_ir.analysis.shapes import infer_node, infer_shapes
 from tfg_ir.dialect.boundary import Boundary
@@ -127,13 +128,8 @@ def looping_program():
 
 @pytest.mark.parametrize("form", ["switch", "functions", "regions"])
 def test_loops_and_branches(form):
-    if form == "switch":
-        v1.disable_control_flow_v2()
-    try:
-        with tf.Graph().as_default() as graph:
-            looping_program()
-    finally:
-        v1.enable_control_flow_v2()
+    with control_flow(form != "switch"), tf.Graph().as_default() as graph:
+        looping_program()
     module = import_graphdef(graph.as_graph_def().SerializeToString())
     if form == "regions":
         run_passes(module, "tfg-functional-to-region", PassContext(Boundary()))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
+from support.sessions import control_flow, new_session
 
 import tfg_ir
 from tfg_ir.cli.main import invoke
@@ -21,22 +22,11 @@ def weights(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).uniform(0.5, 1.5, shape).astype("float32")
 
 
-def new_session(graph=None):
-    config = v1.ConfigProto(allow_soft_placement=True)
-    config.graph_options.rewrite_options.disable_meta_optimizer = True
-    return v1.Session(graph=graph or tf.Graph(), config=config)
-
-
 @contextlib.contextmanager
 def graph_mode(*, dataflow=True):
     """A new graph and its session. With `dataflow`, control flow is Switch and Merge."""
-    if dataflow:
-        v1.disable_control_flow_v2()
-    try:
-        with new_session() as session:
-            yield session
-    finally:
-        v1.enable_control_flow_v2()
+    with control_flow(not dataflow), new_session() as session:
+        yield session
 
 
 def placeholders(feeds):

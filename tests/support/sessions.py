@@ -27,8 +27,12 @@ def plain_config():
     return config
 
 
+def new_session(graph=None):
+    return v1.Session(graph=graph or tf.Graph(), config=plain_config())
+
+
 def run_graph(graph_def, steps):
     """The results of each (fetches, feeds) in one session."""
-    with v1.Session(graph=tf.Graph(), config=plain_config()) as session:
+    with new_session() as session:
         tf.import_graph_def(graph_def, name="")
         return [list(map(np.asarray, session.run(fetches, feeds))) for fetches, feeds in steps]
