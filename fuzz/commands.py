@@ -113,7 +113,7 @@ def attempt(line: Sequence[str], seconds: float = 10) -> Outcome:
     """
     out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", "backslashreplace") for _ in range(2))
     status, bug, details = 1, None, ""
-    hidden = mock.patch("tfg_ir.model.checking.tensorflow", lambda: None)
+    hidden = mock.patch("tfg_ir.model.checks.comparing.tensorflow", lambda: None)
     with hidden, redirect_stdout(out), redirect_stderr(err):
         try:
             with _time_limit(seconds):

@@ -7,7 +7,7 @@ import click
 
 from tfg_ir.cli.main import tfg
 from tfg_ir.passes.declaration import builtin_pass_names, find_pass
-from tfg_ir.passes.pipeline import GRAPH_STEPS, MODULE_STEPS
+from tfg_ir.passes.optimizer.pipeline import GRAPH_STEPS, MODULE_STEPS
 from tfg_ir.passes.rules import default_rules
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"

@@ -10,9 +10,9 @@ import tfg_ir
 from tfg_ir.cli.main import invoke
 from tfg_ir.dialect.symbols import rename_functions
 from tfg_ir.errors import EditError
-from tfg_ir.model.edit import edit
-from tfg_ir.model.edit_extract import extract
-from tfg_ir.model.edit_join import join
+from tfg_ir.model.edits.changing import edit
+from tfg_ir.model.edits.extracting import extract
+from tfg_ir.model.edits.joining import join
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from support.editing import built, close, kinds, placeholder, random, run
 from support.sessions import v1
 
 from tfg_ir.errors import EditError
-from tfg_ir.model.edit import edit
+from tfg_ir.model.edits.changing import edit
 from tfg_ir.model.optimizing import optimize
 
 W = random(6, 6, seed=1)

@@ -7,9 +7,9 @@ import tensorflow as tf
 import tfg_ir
 from tfg_ir.errors import Error, EvaluationError
 from tfg_ir.ir.plain import as_attribute
-from tfg_ir.model import checking
-from tfg_ir.model.checking import OWN_JUDGE, check, compare
-from tfg_ir.model.differences import difference
+from tfg_ir.model.checks import comparing
+from tfg_ir.model.checks.comparing import OWN_JUDGE, check, compare
+from tfg_ir.model.checks.differences import difference
 from tfg_ir.model.feeds import RandomFill
 from tfg_ir.ops.dangers import OPS_BY_DANGER, Danger, dangers_of
 from tfg_ir.ops.registry import op_kind, standard_op_names
@@ -20,7 +20,7 @@ v1, raw = tf.compat.v1, tf.raw_ops
 @pytest.fixture(params=["TensorFlow", OWN_JUDGE])
 def judge(request, monkeypatch):
     if request.param == OWN_JUDGE:
-        monkeypatch.setattr(checking, "tensorflow", lambda: None)
+        monkeypatch.setattr(comparing, "tensorflow", lambda: None)
     return request.param
 
 

@@ -17,7 +17,7 @@ from tfg_ir.errors import EditError
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.values import Value
-from tfg_ir.passes.forwarding import set_control_results
+from tfg_ir.passes.optimizer.forwarding import set_control_results
 from tfg_ir.rewrite.dependencies import accepts_controls
 from tfg_ir.rewrite.surgery import forward
 

@@ -21,10 +21,10 @@ from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.traversal import downstream, topological_order
 from tfg_ir.ir.types import BOOL, STRING
 from tfg_ir.ir.values import Value
-from tfg_ir.passes.branches import resolve_branches
 from tfg_ir.passes.context import PassContext
-from tfg_ir.passes.inlining import inline_calls
-from tfg_ir.passes.pruning import prune
+from tfg_ir.passes.optimizer.branches import resolve_branches
+from tfg_ir.passes.optimizer.inlining import inline_calls
+from tfg_ir.passes.optimizer.pruning import prune
 
 _MAX_ROUNDS = 50
 _PIVOT_NAMES = ("switch_t", "switch_f", "pred_id")

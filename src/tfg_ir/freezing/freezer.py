@@ -18,7 +18,7 @@ from tfg_ir.freezing.initializing import drop_initial_writes, name_tables, rebui
 from tfg_ir.freezing.variables import LoadedState
 from tfg_ir.freezing.workpiece import Workpiece, copy_needed
 from tfg_ir.passes.context import PassContext
-from tfg_ir.passes.functional_form import without_regions
+from tfg_ir.passes.regions.functional_form import without_regions
 
 
 @dataclass(frozen=True)

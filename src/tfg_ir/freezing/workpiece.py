@@ -11,11 +11,11 @@ from tfg_ir.dialect.symbols import reachable_functions
 from tfg_ir.freezing.choosing import End, ends
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import clone, clone_all, sort_topologically, upstream
-from tfg_ir.passes.branches import resolve_branches
 from tfg_ir.passes.context import PassContext
-from tfg_ir.passes.forwarding import remove_identities, simplify_controls
-from tfg_ir.passes.inlining import inline_calls
-from tfg_ir.passes.pruning import prune
+from tfg_ir.passes.optimizer.branches import resolve_branches
+from tfg_ir.passes.optimizer.forwarding import remove_identities, simplify_controls
+from tfg_ir.passes.optimizer.inlining import inline_calls
+from tfg_ir.passes.optimizer.pruning import prune
 from tfg_ir.rewrite.surgery import Surgery
 from tfg_ir.schemas import Message
 

@@ -18,7 +18,7 @@ from tfg_ir.model.model import Model
 from tfg_ir.passes.context import PassContext
 
 if TYPE_CHECKING:
-    from tfg_ir.model.checking import CheckReport
+    from tfg_ir.model.checks.comparing import CheckReport
 
 
 class FrozenModel(Model):
@@ -100,7 +100,7 @@ def check_frozen(
     feeds: Mapping[str, Any] | None = None,
 ) -> CheckReport:
     """Run both models on the same inputs, and raise an error unless they agree."""
-    from tfg_ir.model.checking import check
+    from tfg_ir.model.checks.comparing import check
 
     source = original.package.metagraph(tags)
     view = source.with_module(source.module)

@@ -182,7 +182,7 @@ def run_difference(
     signature: str | None = None,
 ) -> dict[str, Any]:
     """Run both on the same inputs. `mismatch` names the first tensor that differs, if any does."""
-    from tfg_ir.model.checking import compare
+    from tfg_ir.model.checks.comparing import compare
 
     report = compare(before, after, feeds=feeds, outputs=listed(outputs), signature=signature)
     return {

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from tfg_ir.dialect.diagnostics import Diagnostic
     from tfg_ir.ir.operations import Operation
     from tfg_ir.ir.tensors import Array
-    from tfg_ir.model.edit_results import EditedModel
+    from tfg_ir.model.edits.results import EditedModel
     from tfg_ir.model.freeze import FrozenModel
     from tfg_ir.model.optimizing import OptimizeReport
     from tfg_ir.reports.weights import Weight
@@ -215,7 +215,7 @@ class Model:
         self, *, inputs: Names = (), outputs: Names, saved_model: bool = False
     ) -> EditedModel:
         """A new model of what `outputs` need, given `inputs`, which become Placeholders."""
-        from tfg_ir.model.edit_extract import extract
+        from tfg_ir.model.edits.extracting import extract
 
         return extract(self, inputs=inputs, outputs=outputs, saved_model=saved_model)
 
@@ -233,7 +233,7 @@ class Model:
         weights: Literal["float16", "int8"] | None = None,
     ) -> EditedModel:
         """A new model with the changes that `tfg edit` makes."""
-        from tfg_ir.model.edit import edit
+        from tfg_ir.model.edits.changing import edit
 
         return edit(
             self,
@@ -256,7 +256,7 @@ class Model:
         saved_model: bool = False,
     ) -> EditedModel:
         """A new model of both graphs. `connect` pairs tensors of this with inputs of `other`."""
-        from tfg_ir.model.edit_join import join
+        from tfg_ir.model.edits.joining import join
 
         return join(self, other, connect=connect, saved_model=saved_model)
 

@@ -18,7 +18,7 @@ from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.traversal import bulk_allocation
 from tfg_ir.model.boundaries import boundaries_of
 from tfg_ir.passes.context import PassContext
-from tfg_ir.passes.pruning import prune
+from tfg_ir.passes.optimizer.pruning import prune
 from tfg_ir.rewrite.budget import Budget
 from tfg_ir.rewrite.rule import Rule
 
@@ -91,7 +91,7 @@ def _checked(
     feeds: Mapping[str, Any] | None,
     notes: list[str],
 ) -> str:
-    from tfg_ir.model.checking import check
+    from tfg_ir.model.checks.comparing import check
     from tfg_ir.model.model import Model
 
     report = check(Model(before), Model(after), inputs=inputs, outputs=outputs, feeds=feeds)
@@ -117,7 +117,7 @@ def _budget(package: Package) -> Budget:
 def _run_default_pipeline(
     module: Module, boundary: Boundary, context: PassContext, rules: Sequence[Rule]
 ) -> None:
-    from tfg_ir.passes import pipeline
+    from tfg_ir.passes.optimizer import pipeline
 
     prune(module, context)
     _leave_faulty_nodes_alone(module, boundary, context)

@@ -14,7 +14,7 @@ from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import bulk_allocation
 from tfg_ir.model.boundaries import boundaries_of, boundary_of
 from tfg_ir.passes.context import PassContext
-from tfg_ir.passes.pipeline import apply_rules
+from tfg_ir.passes.optimizer.pipeline import apply_rules
 from tfg_ir.rewrite import driver
 from tfg_ir.rewrite.rule import Rule
 from tfg_ir.rewrite.surgery import Surgery

@@ -12,7 +12,7 @@ from tfg_ir.formats.files import atomic_file, write_file
 from tfg_ir.formats.package import SERVE, Format, MetaGraph, Package
 from tfg_ir.formats.saved_model import FINGERPRINT, PROTO_NAMES, is_unchanged, write_folder
 from tfg_ir.ir.traversal import bulk_allocation
-from tfg_ir.passes.functional_form import without_regions
+from tfg_ir.passes.regions.functional_form import without_regions
 from tfg_ir.schemas.fields import Buffer
 
 _VALUES = "the values of variables"

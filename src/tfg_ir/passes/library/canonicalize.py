@@ -8,10 +8,10 @@ from tfg_ir.dialect.kinds import FUNC
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import dependencies
+from tfg_ir.passes.common.mentions import mentioned_names
+from tfg_ir.passes.common.trivially_dead import is_trivially_dead
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.declaration import declare
-from tfg_ir.passes.mentions import mentioned_names
-from tfg_ir.passes.trivially_dead import is_trivially_dead
 
 
 @declare("canonicalize", "any")

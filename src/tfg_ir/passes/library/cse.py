@@ -1,9 +1,9 @@
 from __future__ import annotations
 
 from tfg_ir.ir.operations import Operation
+from tfg_ir.passes.common.merging import merge_equal_nodes
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.declaration import declare
-from tfg_ir.passes.merging import merge_equal_nodes
 
 
 @declare("cse", "any")

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from tfg_ir.dialect import colocation
 from tfg_ir.dialect.graphs import Function, Graph, Module
-from tfg_ir.passes.branches import resolve_branches
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.declaration import graph_pass
-from tfg_ir.passes.pipeline import apply_rules, enabled_rules
-from tfg_ir.passes.pruning import drop_stale_shape_hints, prune
+from tfg_ir.passes.optimizer.branches import resolve_branches
+from tfg_ir.passes.optimizer.pipeline import apply_rules, enabled_rules
+from tfg_ir.passes.optimizer.pruning import drop_stale_shape_hints, prune
 from tfg_ir.passes.rules import arithmetic, constants, fast_math, layout, no_ops
 from tfg_ir.passes.upstream_rules.driver import GreedyRewriter
 from tfg_ir.passes.upstream_rules.editing import PlainSurgery

@@ -9,10 +9,10 @@ from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.traversal import clone
 from tfg_ir.ops.registry import op_kind
+from tfg_ir.passes.common.hazards import Hazards
+from tfg_ir.passes.common.merging import description, drop_repeated_controls
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.declaration import module_pass
-from tfg_ir.passes.hazards import Hazards
-from tfg_ir.passes.merging import description, drop_repeated_controls
 
 # Past this many control inputs, one Identity is cheaper than a copy of them on every user.
 _MAX_FORWARDED_CONTROLS = 4

@@ -14,11 +14,11 @@ from tfg_ir.ir.traversal import clone_all
 from tfg_ir.ir.types import CONTROL
 from tfg_ir.ir.values import Value
 from tfg_ir.ops.registry import op_kind
-from tfg_ir.passes import control_flow as flow
+from tfg_ir.passes.common.hazards import can_be_passed, is_always_there, is_compiled
+from tfg_ir.passes.common.trivially_dead import erase_if_dead, is_registered
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.declaration import module_pass
-from tfg_ir.passes.hazards import can_be_passed, is_always_there, is_compiled
-from tfg_ir.passes.trivially_dead import erase_if_dead, is_registered
+from tfg_ir.passes.regions import control_flow as flow
 
 MAX_REGION_DEPTH = 32
 """Control flow that would nest deeper than this keeps its functions."""

@@ -9,9 +9,9 @@ from tfg_ir.errors import PassError, suggest
 from tfg_ir.ir.attributes import ArrayAttr, DictAttr, IntAttr, StringAttr
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.types import CONTROL, DType
+from tfg_ir.passes.common.lifting import LIFTED_NAME, LIFTED_VALUE, LIFTED_VERSION, put_in_place_of
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.declaration import module_pass
-from tfg_ir.passes.lifting import LIFTED_NAME, LIFTED_VALUE, LIFTED_VERSION, put_in_place_of
 
 _INDEX = DType("index", "index", "index", 64, None)
 

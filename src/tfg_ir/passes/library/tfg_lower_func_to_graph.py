@@ -7,9 +7,9 @@ from tfg_ir.errors import PassError
 from tfg_ir.ir.attributes import ArrayAttr, DictAttr, IntAttr, StringAttr, VersionAttr
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.values import Value
+from tfg_ir.passes.common.lifting import LIFTED_NAME, LIFTED_VALUE, LIFTED_VERSION, put_in_place_of
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.declaration import module_pass
-from tfg_ir.passes.lifting import LIFTED_NAME, LIFTED_VALUE, LIFTED_VERSION, put_in_place_of
 
 
 @module_pass("tfg-lower-func-to-graph")

@@ -9,9 +9,9 @@ from tfg_ir.dialect.graphs import Function, declared_name
 from tfg_ir.ir.attributes import ArrayAttr, Attribute, DictAttr, StringAttr
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
+from tfg_ir.passes.common.mentions import mentioned_names
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.declaration import declare
-from tfg_ir.passes.mentions import mentioned_names
 
 _ALPHANUMERIC = ascii_uppercase + ascii_lowercase + digits
 

@@ -9,10 +9,10 @@ from tfg_ir.ir.attributes import UNIT, ArrayAttr, Attribute, DictAttr, ShapeAttr
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.types import RESOURCE, TensorType, Type
 from tfg_ir.ir.values import Value
-from tfg_ir.passes import type_attributes as keys
+from tfg_ir.passes.common import type_attributes as keys
+from tfg_ir.passes.common.trivially_dead import erase_if_dead
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.declaration import graph_pass
-from tfg_ir.passes.trivially_dead import erase_if_dead
 
 
 @graph_pass("tfg-prepare-attrs-export")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from tfg_ir.dialect.graphs import Function, Graph
 from tfg_ir.ir.operations import Operation
+from tfg_ir.passes.common.cpu_fusion import fuse_for_cpu
 from tfg_ir.passes.context import PassContext
-from tfg_ir.passes.cpu_fusion import fuse_for_cpu
 from tfg_ir.passes.declaration import declare
 from tfg_ir.passes.upstream_rules.driver import GreedyRewriter
 from tfg_ir.passes.upstream_rules.editing import PlainSurgery

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from tfg_ir.errors import PassError
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.types import OPAQUE
-from tfg_ir.passes.trivially_dead import is_trivially_dead
+from tfg_ir.passes.common.trivially_dead import is_trivially_dead
 from tfg_ir.passes.upstream_rules.editing import PlainBuilder, PlainSurgery
 from tfg_ir.rewrite.driver import Rewriter, rewrite_limit
 from tfg_ir.rewrite.rule import Replacement, Rule, RuleBuilder

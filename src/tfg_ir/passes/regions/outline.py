@@ -24,10 +24,10 @@ from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.types import RESOURCE, DType, TensorType
 from tfg_ir.ir.values import Argument, Value
 from tfg_ir.ops.registry import op_kind
-from tfg_ir.passes import control_flow as flow
-from tfg_ir.passes import extraction
 from tfg_ir.passes.context import PassContext
-from tfg_ir.passes.reuse import arguments_for, returned_by
+from tfg_ir.passes.regions import control_flow as flow
+from tfg_ir.passes.regions import extraction
+from tfg_ir.passes.regions.reuse import arguments_for, returned_by
 
 # A function's attributes that would describe the signature that it used to have.
 _POSITIONAL = ("tf._input_shapes", "resource_arg_unique_ids_keys", "resource_arg_unique_ids_values")

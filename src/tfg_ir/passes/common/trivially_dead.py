@@ -5,7 +5,7 @@ from __future__ import annotations
 from tfg_ir.dialect.kinds import GET_RESULT
 from tfg_ir.dialect.memory_effects import has_memory_effects
 from tfg_ir.ir.operations import Operation
-from tfg_ir.passes.control_flow import FUNCTIONAL_FORMS, REGION_FORMS
+from tfg_ir.passes.regions.control_flow import FUNCTIONAL_FORMS, REGION_FORMS
 
 
 def is_effect_free(op: Operation) -> bool:

@@ -13,7 +13,7 @@ from tfg_ir.errors import EditError
 from tfg_ir.formats.package import Format, Package
 from tfg_ir.model.model import Model
 from tfg_ir.model.optimizing import node_count
-from tfg_ir.passes.functional_form import without_regions
+from tfg_ir.passes.regions.functional_form import without_regions
 from tfg_ir.reports.faults import model_faults
 
 _NAMES = re.compile(r"'[^']*'|; did you mean.*|\(in metagraph.*")

@@ -11,9 +11,9 @@ from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation, erase_all
 from tfg_ir.ir.traversal import bulk_allocation, topological_order
 from tfg_ir.ir.values import Value
+from tfg_ir.passes.common.hazards import Hazards
+from tfg_ir.passes.common.trivially_dead import is_effect_free, is_trivially_dead
 from tfg_ir.passes.context import PassContext
-from tfg_ir.passes.hazards import Hazards
-from tfg_ir.passes.trivially_dead import is_effect_free, is_trivially_dead
 
 _PROVENANCE = (extras.DEBUG_INFO, extras.INPUTS)
 

@@ -9,8 +9,8 @@ from tfg_ir.dialect.graphs import Graph
 from tfg_ir.dialect.op_groups import DATAFLOW_OPS, PLACEHOLDER_OPS
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.values import Value
+from tfg_ir.passes.common.mentions import mentioned_names
 from tfg_ir.passes.context import PassContext
-from tfg_ir.passes.mentions import mentioned_names
 
 _IN_PLACE_OPS = ("InplaceAdd", "InplaceSub", "InplaceUpdate", "_ParallelConcatUpdate")
 _COMPILATION_MARKS = ("_xla_compile_id", "_tpu_replicate", "_XlaMustCompile")

@@ -12,8 +12,8 @@ from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.values import Value
 from tfg_ir.passes.context import PassContext
-from tfg_ir.passes.lowering import Lowering
-from tfg_ir.passes.switches import resolve_switches
+from tfg_ir.passes.optimizer.lowering import Lowering
+from tfg_ir.passes.optimizer.switches import resolve_switches
 from tfg_ir.rewrite.dependencies import is_strict
 from tfg_ir.rewrite.surgery import Surgery
 

@@ -10,7 +10,7 @@ from tfg_ir.dialect.queries import data_arguments
 from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.values import Value
-from tfg_ir.passes.control_flow import terminator, token_of
+from tfg_ir.passes.regions.control_flow import terminator, token_of
 
 
 def returned_by(block: Block) -> list[Value]:

@@ -13,7 +13,7 @@ from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.types import CONTROL, FunctionType, Type
 from tfg_ir.ir.values import Argument, Value
-from tfg_ir.passes.control_flow import (
+from tfg_ir.passes.regions.control_flow import (
     CASE,
     IF,
     REGION_FORMS,
@@ -24,7 +24,7 @@ from tfg_ir.passes.control_flow import (
     terminator,
     token_of,
 )
-from tfg_ir.passes.reuse import returned_by
+from tfg_ir.passes.regions.reuse import returned_by
 
 
 def captured_by(op: Operation) -> list[Value]:

@@ -15,9 +15,9 @@ from tfg_ir.ir.traversal import dependencies
 from tfg_ir.ir.types import BOOL, INT32
 from tfg_ir.ir.values import Argument, Value
 from tfg_ir.passes.context import PassContext
-from tfg_ir.passes.forwarding import set_control_results
-from tfg_ir.passes.lowering import Lowering
-from tfg_ir.passes.pruning import prune_nodes
+from tfg_ir.passes.optimizer.forwarding import set_control_results
+from tfg_ir.passes.optimizer.lowering import Lowering
+from tfg_ir.passes.optimizer.pruning import prune_nodes
 from tfg_ir.rewrite.surgery import Surgery
 
 _LOOPS = ("While", "StatelessWhile")

@@ -11,17 +11,17 @@ from tfg_ir.dialect.op_groups import VARIABLE_OPS
 from tfg_ir.errors import NotFoundError, suggest
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.traversal import bulk_allocation, sort_topologically
-from tfg_ir.passes.branches import resolve_branches
 from tfg_ir.passes.context import PassContext
-from tfg_ir.passes.duplicates import merge_duplicates
-from tfg_ir.passes.forwarding import remove_identities, simplify_controls
-from tfg_ir.passes.gates import fold_gate_biases
-from tfg_ir.passes.inlining import inline_calls
-from tfg_ir.passes.pruning import drop_stale_shape_hints, prune
+from tfg_ir.passes.optimizer.branches import resolve_branches
+from tfg_ir.passes.optimizer.duplicates import merge_duplicates
+from tfg_ir.passes.optimizer.forwarding import remove_identities, simplify_controls
+from tfg_ir.passes.optimizer.gates import fold_gate_biases
+from tfg_ir.passes.optimizer.inlining import inline_calls
+from tfg_ir.passes.optimizer.pruning import drop_stale_shape_hints, prune
+from tfg_ir.passes.optimizer.signatures import narrow_signatures
 from tfg_ir.passes.rules import default_rules
 from tfg_ir.passes.rules.constants import use_default
 from tfg_ir.passes.rules.no_ops import remove_gradient_marks
-from tfg_ir.passes.signatures import narrow_signatures
 from tfg_ir.rewrite.driver import Rewriter
 from tfg_ir.rewrite.rule import Rule
 from tfg_ir.rewrite.surgery import Surgery
@@ -91,7 +91,7 @@ def _outline_regions(module: Module, context: PassContext) -> bool:
     ops = (op for graph in module.graphs for op in graph.body.ops())
     if not any(op.regions and op.kind.has(Trait.REGION_CONTROL_FLOW) for op in ops):
         return False
-    from tfg_ir.passes.outline import regions_to_functions
+    from tfg_ir.passes.regions.outline import regions_to_functions
 
     regions_to_functions(module, context)
     return True

@@ -10,7 +10,7 @@ from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.types import FLOAT32, INT8, INT16, INT32, INT64, element_count
 from tfg_ir.ir.values import Value
 from tfg_ir.passes.context import PassContext
-from tfg_ir.passes.pipeline import apply_rules, enabled_rules
+from tfg_ir.passes.optimizer.pipeline import apply_rules, enabled_rules
 from tfg_ir.rewrite.driver import Rewriter
 from tfg_ir.rewrite.patterns import OpPattern, P
 from tfg_ir.rewrite.rule import RuleBuilder, rule

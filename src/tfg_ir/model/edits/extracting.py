@@ -20,12 +20,12 @@ from tfg_ir.ir.operations import erase_all
 from tfg_ir.ir.traversal import bulk_allocation
 from tfg_ir.ir.types import TensorType
 from tfg_ir.ir.values import Value
-from tfg_ir.model.edit_ends import STATE_OPS, describe, find_end
-from tfg_ir.model.edit_results import EditedModel, finish, working_copy
+from tfg_ir.model.edits.ends import STATE_OPS, describe, find_end
+from tfg_ir.model.edits.results import EditedModel, finish, working_copy
 from tfg_ir.model.model import Model
 from tfg_ir.model.wrapping import with_signature
 from tfg_ir.passes.context import PassContext
-from tfg_ir.passes.pruning import prune_functions
+from tfg_ir.passes.optimizer.pruning import prune_functions
 
 
 def extract(

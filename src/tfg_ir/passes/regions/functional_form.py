@@ -11,7 +11,7 @@ def without_regions(metagraph: MetaGraph, *, in_place: bool = False) -> MetaGrap
     if not _has_regions(metagraph.module):
         return metagraph
     from tfg_ir.passes.context import PassContext
-    from tfg_ir.passes.outline import regions_to_functions
+    from tfg_ir.passes.regions.outline import regions_to_functions
 
     result = metagraph if in_place else metagraph.copy()
     regions_to_functions(result.module, PassContext(result.boundary()))

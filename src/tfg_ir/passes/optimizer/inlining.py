@@ -20,7 +20,7 @@ from tfg_ir.ir.traversal import clone_all
 from tfg_ir.ir.values import Value
 from tfg_ir.limits import MAX_INLINED_NODES
 from tfg_ir.passes.context import PassContext
-from tfg_ir.passes.instantiation import instantiate
+from tfg_ir.passes.optimizer.instantiation import instantiate
 from tfg_ir.rewrite.budget import written_bytes
 from tfg_ir.rewrite.surgery import Surgery, forward
 

@@ -18,9 +18,9 @@ from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.plain import as_attribute
 from tfg_ir.ir.traversal import bulk_allocation
 from tfg_ir.model.boundaries import boundary_of
-from tfg_ir.model.edit_results import EditedModel, finish, working_copy
+from tfg_ir.model.edits.results import EditedModel, finish, working_copy
 from tfg_ir.model.model import Model
-from tfg_ir.passes.default_attributes import edit_defaulted
+from tfg_ir.passes.common.default_attributes import edit_defaulted
 
 _T = TypeVar("_T")
 

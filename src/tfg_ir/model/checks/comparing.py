@@ -17,9 +17,9 @@ from tfg_ir.formats.files import PathLike
 from tfg_ir.formats.package import MetaGraph, Package
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.values import Value
-from tfg_ir.model.differences import Difference, difference, first_difference, shared_tensors
+from tfg_ir.model.checks.differences import Difference, difference, first_difference, shared_tensors
+from tfg_ir.model.checks.judging import place_of, refuse_dangers, with_seeds
 from tfg_ir.model.feeds import made_up
-from tfg_ir.model.judging import place_of, refuse_dangers, with_seeds
 from tfg_ir.model.running import Ends, default_signature
 from tfg_ir.model.sessions import Feeds, Session
 from tfg_ir.model.tensorflow_runs import run_in_tensorflow, tensorflow

@@ -16,8 +16,8 @@ from tfg_ir.formats.package import MetaGraph, Package
 from tfg_ir.formats.references import asset_names
 from tfg_ir.ir.traversal import bulk_allocation, upstream
 from tfg_ir.ir.values import Value
-from tfg_ir.model.edit_ends import STATE_OPS, describe, find_end
-from tfg_ir.model.edit_results import EditedModel, finish, working_copy
+from tfg_ir.model.edits.ends import STATE_OPS, describe, find_end
+from tfg_ir.model.edits.results import EditedModel, finish, working_copy
 from tfg_ir.model.model import Model
 from tfg_ir.model.wrapping import with_signature
 

@@ -1,0 +1,1 @@
+"""What `tfg edit`, `tfg extract` and `tfg join` do to a whole model."""

@@ -1,0 +1,1 @@
+"""What the named passes in `library` share."""

@@ -1,0 +1,1 @@
+"""The default pipeline, and those of its steps that are not rules."""
