@@ -218,7 +218,9 @@ def test_a_new_function_may_call_one_of_the_model():
 def test_the_examples_in_the_manual(tmp_path, monkeypatch):
     page = (Path(__file__).parents[2] / "docs" / "editing.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
-    small().save("model.pb")
+    model = small()
+    model.graph["encoder/relu"].rename("hidden")
+    model.save("model.pb")
     for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(example, {})
     close(run(tfg_ir.load("leaky.pb"), "y:0", x=X), [[0.2, -6]])
