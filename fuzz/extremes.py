@@ -201,6 +201,13 @@ def deep_calls() -> str:
 
 
 @extreme
+def deep_constant_branches() -> str:
+    """Each level's condition becomes constant only when the level above is inlined."""
+    text = chain(DEEP, lambda callee: [branch("a", callee, "x")])
+    return text.replace('input: "x"', 'input: "one"', 1)
+
+
+@extreme
 def nested_loops() -> str:
     return chain(60, lambda callee: [loop("a", callee, "x")], ALWAYS)
 
@@ -264,12 +271,23 @@ def cycles() -> str:
 
 
 @extreme
+def cycle_through_a_constant() -> str:
+    looped = f'{const("c", "FLOAT", "float_val: 2")} input: "y"'
+    return graph(ONE, looped, node("y", "Pow", "c", "one", T=FLOAT))
+
+
+@extreme
 def missing_inputs() -> str:
     bare = [node(op.lower(), op, T=FLOAT) for op in ("Identity", "Reshape", "Squeeze")]
     bare.append(node("slice", "Slice", "x", "one", T=FLOAT, Index=INT))
     pivot = (node("switch", "Switch", "one", T=FLOAT), node("t", "Identity", "switch:1", T=FLOAT))
     guarded = (f'{const("c", "FLOAT", "float_val: 2")} input: "^t"', node("y", "Neg", "c", T=FLOAT))
     return graph(placeholder("x", 1, 2), ONE, *bare, *pivot, *guarded)
+
+
+@extreme
+def switch_of_nothing() -> str:
+    return graph(node("switch", "Switch"), node("y", "Neg", "switch", T=FLOAT))
 
 
 @extreme

@@ -19,6 +19,9 @@ from tfg_ir.passes.optimizer.pruning import prune
 from tfg_ir.rewrite.surgery import Surgery
 from tfg_ir.schemas import Message
 
+# Each level of nested branches takes a round over the whole module. Deeper ones stay.
+_MAX_BRANCH_DEPTH = 32
+
 
 @dataclass(eq=False)
 class Workpiece:
@@ -66,7 +69,9 @@ class Workpiece:
 
     def resolve_branches(self) -> None:
         context = self.passes_context()
-        while resolve_branches(self.module, context):
+        for _ in range(_MAX_BRANCH_DEPTH):
+            if not resolve_branches(self.module, context):
+                break
             prune(self.module, context)
             inline_calls(self.module, context)
         prune(self.module, context)

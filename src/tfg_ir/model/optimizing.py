@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tfg_ir.analysis.validity import faults
+from tfg_ir.analysis.validity import blaming_faults, faults
 from tfg_ir.dialect import verifier
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import Function, Module, enclosing_graph
@@ -121,7 +121,8 @@ def _run_default_pipeline(
 
     prune(module, context)
     _leave_faulty_nodes_alone(module, boundary, context)
-    pipeline.optimize(module, context, rules)
+    with blaming_faults([] if rules else [module]):
+        pipeline.optimize(module, context, rules)
 
 
 def _leave_faulty_nodes_alone(module: Module, boundary: Boundary, context: PassContext) -> None:

@@ -196,10 +196,14 @@ class Surgery:
     def _survivors(self, operands: list[Value], kept: Collection[Value]) -> Iterator[Value]:
         """These operands, or the ones behind those that will go with their only reader."""
         pending = list(operands)
+        passed: set[Operation] = set()
         for value in pending:
             op = value.op
+            if op in passed:  # a faulty graph may have a cycle
+                continue
             is_doomed = op is not None and value not in kept and self.is_used_once(value)
             if op is not None and is_doomed and self.dependencies.is_transparent(op):
+                passed.add(op)
                 pending += dependencies(op)
             else:
                 yield value

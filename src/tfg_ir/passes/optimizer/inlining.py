@@ -56,6 +56,8 @@ class _Inliner:
         finite = _callees_first(callees)
         self.inlinable = {f for f in finite if isinstance(f, Function) and self._is_inlinable(f)}
         self.sharing_a_seed = self._calls_that_share_a_seed(callees, finite)
+        if not self.within_budget:
+            self._refuse_explosion(finite)
         changed = False
         # Callers first, so that each node is copied once, straight to where it ends up.
         for graph in [*(g for g in callees if g not in finite), *reversed(finite)]:
@@ -71,6 +73,23 @@ class _Inliner:
         if function.name in self.kept or _asks_to_stay_whole(function, "tf."):
             return False
         return not any(map(_is_tied_to_its_function, function.body.ops()))
+
+    def _refuse_explosion(self, callees_first: Iterable[Graph]) -> None:
+        """Count first: copying all the way to the limit would take long."""
+        added: dict[Graph, int] = {}
+        allowed = MAX_INLINED_NODES + sum(len(graph.body) for graph in self.module.graphs)
+        for graph in callees_first:
+            ops = (op for op in graph.body.ops() if op not in self.sharing_a_seed)
+            calls = (op for op in ops if not _asks_to_stay_whole(op))
+            callees = (called_function(op, self.module) for op in calls)
+            added[graph] = sum(
+                len(f.body) + added[f] for f in callees if f is not None and f in self.inlinable
+            )
+            if added[graph] > allowed:
+                raise LimitError(
+                    f"inlining the calls in {graph.name or 'the graph'!r} would copy more than "
+                    f"{MAX_INLINED_NODES:,} nodes"
+                )
 
     def _inline_into(self, graph: Graph) -> bool:
         surgery = Surgery(graph, self.context.boundary, self.effects)

@@ -43,7 +43,8 @@ GRAPH_STEPS: dict[str, Callable[[Surgery, PassContext], bool]] = {
     "fold-gate-bias": fold_gate_biases,
     "merge-duplicates": merge_duplicates,
 }
-_MAX_ROUNDS = 50
+# A round goes over the whole module, and may get through only one level of nested branches.
+_LEAST_ROUNDS, _MOST_VISITS = 24, 50_000
 
 
 def optimize(module: Module, context: PassContext, extra_rules: Iterable[Rule] = ()) -> bool:
@@ -58,13 +59,15 @@ def optimize(module: Module, context: PassContext, extra_rules: Iterable[Rule] =
         if "PlaceholderWithDefault" in kinds and use_default.name not in context.skip:
             _note_defaults(module, context)
         rewriter = Rewriter(enabled_rules(rules, context), context.budget, context.statistics)
-        for number in range(1, _MAX_ROUNDS + 1):
-            context.on_progress(f"optimizing, round {number}")
-            changed |= _simplify_structure(module, context)
-            if not apply_rules(module, context, rewriter):
+        size = sum(len(graph.body) + 1 for graph in module.graphs)
+        for number in range(max(_LEAST_ROUNDS, _MOST_VISITS // max(size, 100))):
+            context.on_progress(f"optimizing, round {number + 1}")
+            if not (_simplify_structure(module, context) or apply_rules(module, context, rewriter)):
                 break
             prune(module, context)
             changed = True
+        else:
+            context.note("the model was still getting simpler; optimize it again to go on")
         if changed:
             drop_stale_shape_hints(module)
     return changed
@@ -98,20 +101,16 @@ def _outline_regions(module: Module, context: PassContext) -> bool:
 
 
 def _simplify_structure(module: Module, context: PassContext) -> bool:
-    """The steps that need no shapes, until none changes anything."""
-    for number in range(_MAX_ROUNDS):
-        changed = False
-        for name, module_step in MODULE_STEPS.items():
-            if name not in context.skip and module_step(module, context):
-                prune(module, context)
-                changed = True
-        for surgery in _surgeries(module, context):
-            for name, step in GRAPH_STEPS.items():
-                changed |= name not in context.skip and step(surgery, context)
-        if not changed:
-            return number > 0
-        prune(module, context)
-    return True
+    """The steps that need no shapes."""
+    changed = False
+    for name, module_step in MODULE_STEPS.items():
+        if name not in context.skip and module_step(module, context):
+            prune(module, context)
+            changed = True
+    for surgery in _surgeries(module, context):
+        for name, step in GRAPH_STEPS.items():
+            changed |= name not in context.skip and step(surgery, context)
+    return changed
 
 
 def apply_rules(module: Module, context: PassContext, rewriter: Rewriter) -> bool:
