@@ -204,3 +204,22 @@ def test_an_effect_that_feeds_only_a_dead_side_still_happens():
         return tf.cond(tf.constant(True), lambda: -x, lambda: counted + 1.0)
 
     assert "AssignAdd" in ops_of(optimized(build, X))
+
+
+def test_each_loop_keeps_a_list_of_its_own():
+    def build(x):
+        return tf.map_fn(tf.exp, x), tf.map_fn(tf.tanh, x)
+
+    assert ops_of(optimized(build, X, functional=True))["TensorListReserve"] == 2
+
+
+@pytest.mark.parametrize("has_effect", [False, True])
+def test_a_frozen_loop_asks_to_be_lowered_only_if_that_can_matter(has_effect):
+    with tf.Graph().as_default() as graph:
+        x = v1.placeholder("float32", [3], "x")
+        checked = tf.debugging.check_numerics(x, "x") if has_effect else x
+        tf.identity(tf.map_fn(tf.exp, checked), "y")
+    frozen = tfg_ir.load(graph.as_graph_def()).freeze(outputs=["y"])
+    (loop,) = frozen.graph.find(["While", "StatelessWhile"])
+    assert ("_lower_using_switch_merge" in loop.attrs) == has_effect
+    np.testing.assert_allclose(frozen.run({"x": X}, "y")["y"], np.exp(X), 1e-6)

@@ -18,6 +18,7 @@ from tfg_ir.freezing.initializing import drop_initial_writes, name_tables, rebui
 from tfg_ir.freezing.variables import LoadedState
 from tfg_ir.freezing.workpiece import Workpiece, copy_needed
 from tfg_ir.passes.context import PassContext
+from tfg_ir.passes.optimizer.lowering import keep_functional
 from tfg_ir.passes.regions.functional_form import without_regions
 
 
@@ -92,6 +93,8 @@ def freeze_package(
     context.notes += [f"{name!r} is not an input, so it takes its default" for name in defaulted]
     interface.add_missing_inputs(work, were_inputs_given)
     interface.name_after_keys(work, keys, freed_names)
+    if not saved_model:
+        keep_functional(work.module)
     if tidy:
         work.tidy()
     serving.describe_ends(work)

@@ -17,6 +17,8 @@ from tfg_ir.rewrite.surgery import Surgery
 _HINTS = ("_class", "_output_shapes", FULL_TYPE, DEBUG_INFO, INPUTS)
 # Each variable of a loop needs its own Enter, Merge, NextIteration and Exit.
 _ONE_OF_A_KIND = (DATAFLOW_OPS | PLACEHOLDER_OPS) - {"Switch", "Enter"}
+# Converters turn a list into a buffer that belongs to the one loop that fills it.
+_NEW_LISTS = ("TensorListReserve", "EmptyTensorList")
 
 
 def merge_duplicates(surgery: Surgery, context: PassContext) -> bool:
@@ -51,7 +53,13 @@ def merge_duplicates(surgery: Surgery, context: PassContext) -> bool:
 
 def _is_mergeable(op: Operation, surgery: Surgery) -> bool:
     name = op.kind.name
-    if name in _ONE_OF_A_KIND or op.control is None or op.regions or op in surgery.fed:
+    if (
+        name in _ONE_OF_A_KIND
+        or name in _NEW_LISTS
+        or op.control is None
+        or op.regions
+        or op in surgery.fed
+    ):
         return False
     return surgery.effects.is_pure(op) and (name != "Enter" or op.attrs["is_constant"])
 

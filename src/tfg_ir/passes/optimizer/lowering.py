@@ -10,10 +10,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tfg_ir.analysis.effects import Effects
-from tfg_ir.dialect.graphs import Function
+from tfg_ir.dialect.graphs import Function, Module
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import dependencies, upstream
 from tfg_ir.rewrite.dependencies import Dependencies
+
+_LOWER = "_lower_using_switch_merge"
+
+
+def keep_functional(module: Module) -> None:
+    """Converters read If and While, but not what lowering makes of them. In a module with no
+    effects, results are the same either way, so there the request to lower is dropped."""
+    marked = [op for op in module.walk() if _LOWER in op.attributes]
+    effects = Effects(module)
+    if marked and all(effects.is_removable(op) for graph in module.graphs for op in graph):
+        for op in marked:
+            op.set_attribute(_LOWER, None)
 
 
 class Lowering:
@@ -25,7 +37,7 @@ class Lowering:
         self, op: Operation, functions: Sequence[Function], running: Sequence[Function]
     ) -> bool:
         """Whether it does for `op`, of whose `functions` only those `running` are ever run."""
-        if not op.attrs.get("_lower_using_switch_merge"):
+        if not op.attrs.get(_LOWER):
             return False
         is_loop = op.kind.name.endswith("While")
         arguments = op.inputs if is_loop else op.inputs[1:]
