@@ -83,7 +83,11 @@ def _cropped(pixels: Array, window: Array) -> Array:
 def _scaled(pixels: Array, dtype: DType | None) -> Array:
     if dtype is FLOAT32:
         return converted(pixels, np.float32) * np.float32(1 / np.iinfo(pixels.dtype).max)
-    return pixels if dtype is None or pixels.dtype == dtype.numpy else converted(pixels, np.uint16) << 8
+    return (
+        pixels
+        if dtype is None or pixels.dtype == dtype.numpy
+        else converted(pixels, np.uint16) << 8
+    )
 
 
 @stateful("ExtractJpegShape")
