@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import tensorflow as tf
 from support.graphdefs import FLOAT, X_TO_Y, function, graph, node
@@ -117,3 +118,89 @@ def test_trouble_is_status_2(tfg, tf2_model, tmp_path):
     outcome = tfg("diff", tf2_model, tmp_path / "missing.pb")
     assert outcome.status == 2
     assert "missing.pb" in outcome.err
+
+
+def test_a_renamed_node_is_one_line(tfg, tmp_path):
+    def model(middle, last):
+        nodes = node(middle, "Neg", "x", T=FLOAT), node(last, "Abs", middle, T=FLOAT)
+        path = tmp_path / f"{middle}{last}.pbtxt"
+        path.write_text(graph(X, *nodes, node("done", "NoOp", f"^{middle}")))
+        return path
+
+    outcome = tfg("diff", model("n", "y"), model("m", "y"))
+    assert outcome[:2] == (1, "~ node n -> m (Neg)\n1 node renamed\n")
+    (change,) = tfg("diff", model("n", "y"), model("n", "y_1"), "--json").json["changes"]
+    assert change["details"] == [{"field": "name", "before": "y", "after": "y_1", "note": None}]
+
+
+def test_a_graph_imported_under_a_scope_differs_only_in_names():
+    def model(scope):
+        x, a, b = (scope + name for name in "xab")
+        nodes = (
+            const(a, "float_val: 1"),
+            const(b, "float_val: 2"),
+            node(x, "Placeholder", dtype=FLOAT),
+        )
+        return from_text(graph(*nodes, node(scope + "y", "AddN", x, a, b, T=FLOAT, N="i: 3")))
+
+    changes = summary(model("").diff(model("import/")))
+    assert changes == [("changed", "node", f"import/{name}", "name") for name in "abxy"]
+
+
+def test_generated_names_hide_no_change_of_structure():
+    def library(name, first, second, operands):
+        nodes = node(first, "Neg", "x", T=FLOAT), node(second, "Abs", "x", T=FLOAT)
+        last = node("z", "Sub", *(f"{each}:y:0" for each in operands), T=FLOAT)
+        text = function(X_TO_Y, *nodes, last, y="z:z:0").replace('name: "f"', f'name: "{name}"')
+        return from_text(graph(X) + text)
+
+    old = library("f_1", "n_1", "n_2", ["n_1", "n_2"])
+    assert old.diff(library("f_2", "n_2", "n_1", ["n_2", "n_1"])) == []
+    swapped = old.diff(library("f_2", "n_2", "n_1", ["n_1", "n_2"]))
+    assert summary(swapped) == [("changed", "node", "z", "input 0", "input 1")]
+    assert old.graph.module.function("f_1")["n_1"].is_a("Neg")
+
+
+def test_tables_must_be_shared_alike():
+    def tables(*names):
+        kinds = {"key_dtype": FLOAT, "value_dtype": FLOAT}
+        nodes = (
+            node(f"t{i}", "HashTableV2", shared_name=f's: "table_{n}"', **kinds)
+            for i, n in enumerate(names)
+        )
+        return from_text(graph(*nodes))
+
+    assert tables(1, 2).diff(tables(3, 4)) == []
+    assert tables(1, 2).diff(tables(2, 2))
+    assert tables(1, 1).diff(tables(1, 2))
+
+
+def test_exports_of_one_keras_model_differ_only_in_what_was_trained(tmp_path):
+    import keras
+
+    def export(folder, change=0):
+        keras.utils.set_random_seed(0)
+        x, word = keras.Input((2, 2), name="x"), keras.Input((1,), dtype="string", name="word")
+        found = keras.layers.StringLookup(vocabulary=["a"], output_mode="one_hot")(word)
+        hidden = keras.layers.SimpleRNN(2)(keras.layers.Dense(2, activation="swish")(x))
+        last = keras.layers.Dense(2)
+        model = keras.Model([x, word], last(hidden + found))
+        last.bias.assign(np.float32([change, 0]))
+        model.export(tmp_path / folder, verbose=False)
+        return tfg_ir.load(tmp_path / folder), last.name
+
+    (first, _), (second, _), (retrained, layer) = export("a"), export("b"), export("c", 1)
+    assert first.functions.keys() != second.functions.keys()
+    assert first.diff(second) == []
+    assert summary(first.diff(retrained)) == [("changed", "variable", f"{layer}/bias", "value")]
+
+
+def test_exports_of_one_session_are_the_same(tmp_path):
+    for name in "ab":
+        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+            x = tf.compat.v1.placeholder(tf.float32, [], "x")
+            w = tf.compat.v1.Variable(1.0, name="w")
+            y = tf.cond(x > 0, lambda x=x, w=w: x * w, lambda x=x: -x)
+            session.run(w.initializer)
+            tf.compat.v1.saved_model.simple_save(session, str(tmp_path / name), {"x": x}, {"y": y})
+    assert tfg_ir.load(tmp_path / "a").diff(tfg_ir.load(tmp_path / "b")) == []

@@ -39,8 +39,9 @@ def command(
 ) -> None:
     """Show how two models differ, whatever their format, order or encoding.
 
-    Compares nodes, edges, attributes, functions, signatures, weights and assets. Exits with 0 if
-    they are the same, 1 if they differ and 2 on an error.
+    Compares nodes, edges, attributes, functions, signatures, weights and assets. What TensorFlow
+    named is matched by structure, so two exports of one model are the same. Exits with 0 if they
+    are the same, 1 if they differ and 2 on an error.
 
     \b
     Examples:
@@ -76,21 +77,27 @@ def command(
 def _print_changes(changes: list[Change]) -> None:
     from tfg_ir.dialect.names import qualified_name
 
+    counts = Counter[tuple[str, str]]()
     for change in changes:
         mark, colour = _MARKS[change["change"]]
-        words = [mark, change["kind"], qualified_name(change["name"], change["function"])]
+        details = [detail for detail in change["details"] if not _is_rename(change, detail)]
+        former = [f"{each['before']} ->" for each in change["details"] if _is_rename(change, each)]
+        words = [mark, change["kind"], *former, qualified_name(change["name"], change["function"])]
+        counts[change["kind"], "renamed" if former and not details else change["change"]] += 1
         words.append(f"({change['op']})" if change["op"] else "")
         words.append(f"[{','.join(change['tags'])}]" if change["tags"] else "")
         echo(" ".join(filter(None, words)), fg=colour)
-        details = change["details"]
         for detail in details[:_DETAILS_SHOWN]:
             echo(f"    {detail['field']}: {_transition(detail)}")
         if len(details) > _DETAILS_SHOWN:
             echo(f"    and {len(details) - _DETAILS_SHOWN:,} more, which --json lists")
-    counts = Counter((change["kind"], change["change"]) for change in changes)
     if counts:
         parts = (f"{counted(count, kind)} {verb}" for (kind, verb), count in counts.items())
         echo(", ".join(parts), bold=True)
+
+
+def _is_rename(change: Change, detail: ChangeDetail) -> bool:
+    return change["kind"] in ("node", "function") and detail["field"] == "name"
 
 
 def _transition(detail: ChangeDetail) -> str:

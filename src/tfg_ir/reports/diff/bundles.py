@@ -12,9 +12,11 @@ from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.bundle.signatures import Signature
 from tfg_ir.formats.graphdef.extras import GRADIENTS, REGISTERED_GRADIENTS
 from tfg_ir.formats.saved_model.folder import FINGERPRINT
-from tfg_ir.ir.attributes import ArrayAttr, VersionAttr
+from tfg_ir.ir.attributes import ArrayAttr, StringAttr, VersionAttr
+from tfg_ir.reports.diff.alignment import align
 from tfg_ir.reports.diff.changes import Fields, compare, type_text
 from tfg_ir.reports.diff.graphs import compare_modules
+from tfg_ir.reports.diff.matching import stem
 from tfg_ir.reports.diff.values import value_of
 from tfg_ir.reports.schema import Change
 from tfg_ir.reports.weights import Weight
@@ -32,9 +34,12 @@ def compare_bundles(
         pairs = [(old[tags], new[tags]) for tags in sorted(old.keys() & new.keys())]
         yield from compare("metagraph", old, new, lambda metagraph: {})
     for first, second in pairs:
+        new_variables = variables(after, second)
+        aligned = align(first, second, variables(before, first), new_variables)
         changes = [
-            *_compare_metagraphs(first, second),
-            *compare_variables(variables(before, first), variables(after, second)),
+            *_compare_metagraphs(aligned.metagraph, second),
+            *compare_modules(aligned.metagraph.module, second.module, aligned.renamed),
+            *compare_variables(aligned.variables, new_variables),
         ]
         yield from (
             change | {"tags": list(first.tags)} if pairs[1:] else change for change in changes
@@ -57,7 +62,6 @@ def _compare_metagraphs(before: MetaGraph, after: MetaGraph) -> Iterator[Change]
     yield from compare("model", {"": before}, {"": after}, _model_fields)
     yield from compare("signature", before.signatures, after.signatures, _signature_fields)
     yield from compare("collection", collection_fields(before), collection_fields(after), dict)
-    yield from compare_modules(before.module, after.module)
 
 
 def _model_fields(metagraph: MetaGraph) -> Fields:
@@ -70,7 +74,9 @@ def _model_fields(metagraph: MetaGraph) -> Fields:
         "min_consumer": version.min_consumer if version else 0,
         "bad_consumers": frozenset(version.bad_consumers if version else ()),
         "gradients": frozenset(
-            pair
+            ArrayAttr(
+                StringAttr(stem(i.value)) if isinstance(i, StringAttr) else i for i in pair.items
+            )
             for listed in filter(None, gradients)
             for pair in listed.items
             if isinstance(pair, ArrayAttr)

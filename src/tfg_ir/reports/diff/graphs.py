@@ -13,16 +13,20 @@ from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.kinds import OpKind
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.values import Value
+from tfg_ir.reports.diff.alignment import FormerNames
 from tfg_ir.reports.diff.changes import Fields, compare
+from tfg_ir.reports.naming import function_name
 from tfg_ir.reports.schema import Change
 
 _SIGNATURE_PARTS = ("function_type", "arg_attrs", "res_attrs")
 _UNORDERED = ("_class", ATTR_PROTOS)
 
 
-def compare_modules(before: Module, after: Module) -> Iterator[Change]:
-    yield from _compare_nodes(_Nodes(before.graph), _Nodes(after.graph), None)
-    old, new = ({f.name: _Nodes(f) for f in module.functions} for module in (before, after))
+def compare_modules(before: Module, after: Module, renamed: FormerNames) -> Iterator[Change]:
+    """Yield what differs between two modules in which what corresponds has the same name."""
+    yield from _compare_nodes(_Nodes(before.graph, renamed), _Nodes(after.graph, {}), None)
+    old = {function.name: _Nodes(function, renamed) for function in before.functions}
+    new = {function.name: _Nodes(function, {}) for function in after.functions}
     yield from compare("function", old, new, _Nodes.signature)
     for name in sorted(old.keys() & new.keys()):
         yield from _compare_nodes(old[name], new[name], name)
@@ -37,8 +41,9 @@ class _Nodes:
     """The nodes of a graph, by name. One in a region is `owner#0/name`, and one with no name is its
     op and a number."""
 
-    def __init__(self, graph: Graph | None) -> None:
-        self._graph = graph
+    def __init__(self, graph: Graph | None, renamed: FormerNames) -> None:
+        self._graph, self._renamed = graph, renamed
+        self._function = None if graph is None else function_name(graph)
         self._names: dict[Operation | Value, str] = {}
         self._attributes: dict[tuple[OpKind, int], Fields] = {}
         if graph is not None:
@@ -73,6 +78,7 @@ class _Nodes:
         if key not in self._attributes:
             self._attributes[key] = _attribute_fields(op.attributes, op.kind)
         return {
+            "name": self._renamed.get((self._function, self._names[op]), self._names[op]),
             "op": op.kind.name,
             **{f"input {index}": self._edge(value) for index, value in enumerate(op.inputs)},
             "control inputs": frozenset(map(self._edge, op.controls)),
@@ -83,7 +89,10 @@ class _Nodes:
     def signature(self) -> Fields:
         function = self._graph
         assert isinstance(function, Function)
-        fields = dict(_attribute_fields(function.attributes.without(*_SIGNATURE_PARTS)))
+        fields = {
+            "name": self._renamed.get((function.name, ""), function.name),
+            **_attribute_fields(function.attributes.without(*_SIGNATURE_PARTS)),
+        }
         sides = (
             ("argument", function.arguments, function.argument_attributes),
             ("result", function.returned, function.result_attributes),
