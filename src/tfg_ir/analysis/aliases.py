@@ -12,7 +12,7 @@ from tfg_ir.ir.values import Value
 
 class Aliases:
     def __init__(self, region: Region) -> None:
-        mutable = [op for op in region.walk() if op.kind.has(Trait.IN_PLACE | Trait.REF_VARIABLE)]
+        mutable = region.having(Trait.IN_PLACE | Trait.REF_VARIABLE)
         self.overwritten = _overwritten([op for op in mutable if op.kind.has(Trait.IN_PLACE)])
         """The nodes whose buffers an in-place op writes to."""
         self.order_sensitive = _order_sensitive_readers(

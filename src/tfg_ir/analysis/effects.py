@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cache
 
 from tfg_ir.dialect.graphs import Function, Module
@@ -107,7 +108,7 @@ class Effects:
                 found += more
         return found
 
-    def _functions_named(self, names: list[str]) -> list[Function] | None:
+    def _functions_named(self, names: Iterable[str]) -> list[Function] | None:
         found = [self._module and self._module.function(name) for name in names]
         return [f for f in found if f] if all(found) else None
 

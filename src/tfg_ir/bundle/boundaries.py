@@ -40,7 +40,7 @@ def boundary_of(metagraph: MetaGraph, endpoints: Endpoints | None = None) -> Bou
         boundary.for_gradients -= boundary.sinks
     groups = _add_initializers(graph, metagraph, boundary) if outputs else []
     feedable = Trait.REQUIRED_INPUT if inputs else Trait.PLACEHOLDER
-    candidates = [op for op in graph if op.kind.has(feedable) or op.kind is MISSING]
+    candidates = [op for op in graph.body.ops() if op.kind.traits & feedable or op.kind is MISSING]
     if outputs and any(op.name not in boundary.inputs for op in candidates):
         needed = backward_slice(graph[n] for n in boundary.inputs | boundary.outputs if n in graph)
         candidates = [op for op in candidates if op in needed]

@@ -207,7 +207,7 @@ def table_initializers(metagraph: MetaGraph) -> list[Operation]:
 
 def possible_initializers(graph: Graph) -> list[Operation]:
     """Return the nodes that a user may have to run before a graph's tables can be used."""
-    found = [op for op in graph if op.kind.has(Trait.TABLE_INITIALIZER)]
+    found = [op for op in graph.body.ops() if op.kind.traits & Trait.TABLE_INITIALIZER]
     if inserts := graph.find(_INSERTS):
         sources = (op for op in graph if not op.inputs and not op.kind.has(Trait.TABLE))
         varying = forward_slice(

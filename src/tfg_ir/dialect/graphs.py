@@ -86,7 +86,8 @@ class Graph(Container):
 
     def __iter__(self) -> Iterator[Operation]:
         """Iterate over the nodes, without those in regions. It is safe to edit while iterating."""
-        return (op for op in self.body if op.control is not None)
+        body = self.body
+        return (op for op in body.ops() if op.block is body and op.control is not None)
 
     def __len__(self) -> int:
         return sum(op.control is not None for op in self.body.ops())
@@ -125,8 +126,8 @@ class Graph(Container):
         return [
             node
             for node in self.regions[0].walk()
-            if not node.kind.has(Trait.INTRINSIC)
-            and (kinds is None or node.kind.name in kinds)
+            if (kinds is None or node.kind.name in kinds)
+            and not node.kind.has(Trait.INTRINSIC)
             and (name in ("*", node.name) or fnmatchcase(node.name, name))
         ]
 

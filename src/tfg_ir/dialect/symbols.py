@@ -20,8 +20,14 @@ from tfg_ir.ir.traversal import clone
 from tfg_ir.ops.registry import op_kind
 
 
-def symbols_in(attribute: Attribute) -> list[str]:
-    return [a.name for a in walk_attributes(attribute) if isinstance(a, SymbolRefAttr)]
+def symbols_in(attribute: Attribute) -> tuple[str, ...]:
+    """Return the names of the symbols that an attribute refers to, with their repeats."""
+    if isinstance(attribute, DictAttr) and attribute.symbols is not None:
+        return attribute.symbols
+    found = tuple(a.name for a in walk_attributes(attribute) if isinstance(a, SymbolRefAttr))
+    if isinstance(attribute, DictAttr):
+        attribute.symbols = found
+    return found
 
 
 def is_legacy_call(op: Operation, module: Module) -> bool:

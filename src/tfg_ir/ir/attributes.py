@@ -200,7 +200,7 @@ class DenseArrayAttr(Attribute):
 class DictAttr(Attribute):
     """Named attributes. Operations with equal attributes usually share one dictionary."""
 
-    __slots__ = ("_hash", "entries", "wire")
+    __slots__ = ("_hash", "entries", "symbols", "wire")
 
     def __init__(
         self, entries: Mapping[str, Attribute] | None = None, wire: Mapping[str, Any] | None = None
@@ -208,6 +208,8 @@ class DictAttr(Attribute):
         self.entries: Mapping[str, Attribute] = entries or {}
         self.wire = wire
         """The bytes that entries were read from, so that untouched ones go out as they came in."""
+        self.symbols: tuple[str, ...] | None = None
+        """What `symbols_in` has found in it."""
         self.printed = None
         self._hash: int | None = None
 

@@ -23,6 +23,7 @@ class Block:
         "_allocator",
         "_count",
         "_names",
+        "_ops",
         "arguments",
         "first",
         "last",
@@ -38,6 +39,8 @@ class Block:
         self.reserved: set[str] = set()
         """Names that `unique_name` avoids though no operation has them."""
         self._count = 0
+        self._ops: list[Operation] | None = None
+        """The operations in order, until one comes or goes. Following links is much slower."""
         self._names: dict[str, Operation] | None = None
         self._allocator: NameAllocator | None = None
 
@@ -54,11 +57,13 @@ class Block:
 
     def ops(self) -> list[Operation]:
         """Return a snapshot of the operations."""
-        result, op = [], self.first
-        while op is not None:
-            result.append(op)
-            op = op.next
-        return result
+        if self._ops is None:
+            ops, op = [], self.first
+            while op is not None:
+                ops.append(op)
+                op = op.next
+            self._ops = ops
+        return self._ops.copy()
 
     def __iter__(self) -> Iterator[Operation]:
         return (op for op in self.ops() if op.block is self)
@@ -89,6 +94,7 @@ class Block:
             previous = op
         self.last = previous
         self._count += len(ops)
+        self._ops = None
         if self._names is not None:
             for op in ops:
                 self.index(op)
@@ -111,6 +117,7 @@ class Block:
         else:
             before.previous = op
         self._count += 1
+        self._ops = None
         if self._names is not None:
             self.index(op)
 
@@ -127,6 +134,7 @@ class Block:
             op.next.previous = op.previous
         op.block = op.previous = op.next = None
         self._count -= 1
+        self._ops = None
         self.unindex(op)
 
     def reorder(self, ops: list[Operation]) -> None:
@@ -141,6 +149,7 @@ class Block:
                 previous.next = op
             previous = op
         self.first, self.last = ops[0] if ops else None, previous
+        self._ops = None
 
     # Arguments
 
@@ -171,9 +180,11 @@ class Block:
     def names(self) -> dict[str, Operation]:
         """Operations by name, built on first use. In a module this is the symbol table."""
         if self._names is None:
-            self._names = {}
+            names: dict[str, Operation] = {}
             for op in self.ops():
-                self.index(op)
+                names.setdefault(op.name, op)
+            names.pop("", None)
+            self._names = names
         return self._names
 
     def index(self, op: Operation) -> None:
@@ -223,5 +234,23 @@ class Region:
     def walk(self) -> Iterator[Operation]:
         """Yield all the operations inside it, outermost first."""
         for block in self.blocks:
-            for op in block:
-                yield from op.walk()
+            for op in block.ops():
+                if op.block is not block:
+                    continue
+                if op.regions:
+                    yield from op.walk()
+                else:
+                    yield op
+
+    def having(self, trait: int) -> list[Operation]:
+        """Return the operations inside it that have the trait, or any of several, outermost
+        first."""
+        found: list[Operation] = []
+        for block in self.blocks:
+            for op in block.ops():
+                if op.kind.traits & trait:
+                    found.append(op)
+                if op.regions:
+                    for region in op.regions:
+                        found += region.having(trait)
+        return found

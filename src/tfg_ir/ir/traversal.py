@@ -61,7 +61,8 @@ def backward_slice(
     seen = dict.fromkeys(roots)
     pending = list(seen)
     while pending:
-        for value in dependencies(pending.pop()):
+        op = pending.pop()
+        for value in dependencies(op) if op.controls or op.regions else op.inputs:
             producer = value.op
             if producer is not None and producer not in seen and not (stop and stop(value)):
                 seen[producer] = None

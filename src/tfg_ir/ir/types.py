@@ -51,7 +51,17 @@ OPAQUE = Type("!tf_type.tensor")
 class DType(Type):
     """The type of a tensor's elements."""
 
-    __slots__ = ("base", "bits", "category", "enum", "itemsize", "name", "subtypes")
+    __slots__ = (
+        "_numpy",
+        "base",
+        "bits",
+        "category",
+        "enum",
+        "is_ref",
+        "itemsize",
+        "name",
+        "subtypes",
+    )
     _named: ClassVar[dict[str, DType]] = {}
     _variants: ClassVar[dict[tuple[DType, tuple[TensorType, ...]], DType]] = {}
 
@@ -65,10 +75,13 @@ class DType(Type):
     """Bytes for one element; narrow types take a whole byte."""
     enum: int | None
     """The number in `DataType`; `None` for a type of MLIR's that TensorFlow lacks."""
+    is_ref: bool
+    """Whether it is that of a reference variable of TensorFlow 1."""
     base: DType
     """The same dtype with no reference and no subtypes."""
     subtypes: tuple[TensorType, ...]
     """What a resource or a variant holds, if that is known."""
+    _numpy: np.dtype[Any] | None
 
     def __new__(cls, text: str, name: str, category: str, bits: int, enum: int | None) -> DType:
         known = DType._named.get(text)
@@ -82,7 +95,8 @@ class DType(Type):
         new = object.__new__(cls)
         new.text, new.name, new.category = text, name, category
         new.bits, new.enum, new.base, new.subtypes = bits, enum, new, ()
-        new.itemsize = (bits + 7) // 8
+        new.itemsize, new._numpy = (bits + 7) // 8, None
+        new.is_ref = enum is not None and enum > _REF_OFFSET
         return new
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -92,11 +106,6 @@ class DType(Type):
 
     def __repr__(self) -> str:
         return self.name
-
-    @property
-    def is_ref(self) -> bool:
-        """Whether it is that of a reference variable of TensorFlow 1."""
-        return self.enum is not None and self.enum > _REF_OFFSET
 
     @property
     def ref(self) -> DType:
@@ -116,6 +125,11 @@ class DType(Type):
     @property
     def numpy(self) -> np.dtype[Any]:
         """Quantized dtypes are plain integers; strings and handles are Python objects."""
+        if self._numpy is None:
+            self._numpy = self._find_numpy()
+        return self._numpy
+
+    def _find_numpy(self) -> np.dtype[Any]:
         import numpy as np
 
         if not self.bits:

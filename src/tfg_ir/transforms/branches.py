@@ -25,6 +25,8 @@ from tfg_ir.rewrite.lowered_effects import Lowering
 from tfg_ir.rewrite.rewriter import Rewriter
 from tfg_ir.transforms.switches import resolve_switches
 
+_BRANCHING = Trait.SWITCH | Trait.FUNCTIONAL_CONTROL_FLOW
+
 
 def resolve_branches(module: Module, context: PassContext) -> bool:
     """Resolve each If, Case and Switch whose condition is constant.
@@ -41,7 +43,7 @@ def resolve_branches(module: Module, context: PassContext) -> bool:
 
 
 def _resolve_in(graph: Graph, context: PassContext, effects: Effects) -> bool:
-    ops = [op for op in graph.regions[0].walk() if is_branch(op) and op.inputs]
+    ops = [op for op in graph.regions[0].having(_BRANCHING) if is_branch(op) and op.inputs]
     if not ops or is_generic(graph):
         return False
     rewriter, lowering = Rewriter(graph, context.boundary, effects), Lowering(effects)
@@ -60,7 +62,7 @@ def _resolve_in(graph: Graph, context: PassContext, effects: Effects) -> bool:
 
 def is_branch(op: Operation) -> bool:
     """Return whether it is a Switch, or an If or a Case in functional form."""
-    return op.kind.has(Trait.SWITCH | Trait.FUNCTIONAL_CONTROL_FLOW) and not is_loop(op)
+    return op.kind.has(_BRANCHING) and not is_loop(op)
 
 
 def _call_the_branch(
