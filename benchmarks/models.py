@@ -11,7 +11,8 @@ layers = keras.layers
 
 
 def resnet():
-    return keras.applications.ResNet50(weights=None, classifier_activation=None)
+    image = keras.Input((224, 224, 3), name="x")
+    return keras.applications.ResNet50(weights=None, input_tensor=image, classifier_activation=None)
 
 
 def encoder(depth=12, width=256):
@@ -23,6 +24,47 @@ def encoder(depth=12, width=256):
         hidden = layers.Dense(4 * width, activation="gelu")(x)
         x = layers.LayerNormalization()(x + layers.Dense(width)(hidden))
     return keras.Model(tokens, layers.Dense(2)(x))
+
+
+def lstm():
+    steps = keras.Input((100, 64), name="x")
+    x = layers.LSTM(256)(layers.LSTM(256, return_sequences=True)(steps))
+    return keras.Model(steps, layers.Dense(10)(x))
+
+
+def small_networks():
+    """Yield one for each common use of Keras's layers, with its name."""
+    image, sequence, tokens = ((64, 64, 3), "float32"), ((50, 32), "float32"), ((50,), "int32")
+
+    def attend(x):
+        return layers.LayerNormalization()(x + layers.MultiHeadAttention(4, 8)(x, x))
+
+    def convolve(filters=32, **options):
+        return layers.Conv2D(filters, 3, activation="relu", **options)
+
+    bodies = {
+        "dense": (sequence, [layers.Flatten(), layers.Dense(256, "relu")]),
+        "gelu": (sequence, [layers.Dense(256, "gelu")]),
+        "convolution": (image, [convolve(), layers.MaxPool2D(), convolve(), layers.Flatten()]),
+        "batch_norm": (image, [convolve(), layers.BatchNormalization(), convolve()]),
+        "group_norm": (image, [convolve(), layers.GroupNormalization(4), convolve()]),
+        "separable": (image, [convolve(), layers.SeparableConv2D(32, 3, activation="swish")]),
+        "dilated": (image, [convolve(), convolve(dilation_rate=2, padding="same")]),
+        "transposed": (image, [convolve(strides=2), layers.Conv2DTranspose(8, 3, 2)]),
+        "upsampling": (image, [convolve(8), layers.UpSampling2D(), convolve(8)]),
+        "resizing": (image, [layers.Resizing(48, 48), layers.Rescaling(1 / 255), convolve()]),
+        "causal": (sequence, [layers.Conv1D(64, 3, padding="causal"), layers.AvgPool1D(2)]),
+        "embedding": (tokens, [layers.Embedding(100, 64), layers.GlobalAvgPool1D()]),
+        "attention": (sequence, [attend]),
+        "lstm": (sequence, [layers.LSTM(64)]),
+        "gru": (sequence, [layers.GRU(64)]),
+        "bidirectional": (sequence, [layers.Bidirectional(layers.LSTM(64))]),
+    }
+    for name, ((shape, dtype), body) in bodies.items():
+        x = start = keras.Input(shape, dtype=dtype)
+        for layer in [*body, layers.Dense(4)]:
+            x = layer(x)
+        yield name, keras.Model(start, x)
 
 
 def export(model, folder):
@@ -54,4 +96,7 @@ if __name__ == "__main__":
     keras.utils.set_random_seed(0)
     export(resnet(), folder / "resnet50")
     export(encoder(), folder / "encoder")
+    export(lstm(), folder / "lstm")
+    for name, model in small_networks():
+        export(model, folder / "small" / name)
     chain(folder / "chain.pb")

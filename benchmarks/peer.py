@@ -1,8 +1,12 @@
-"""The same jobs with TensorFlow's own tools:  python benchmarks/peer.py freeze|optimize IN OUT"""
+"""The same jobs with TensorFlow's own tools.
+
+python benchmarks/peer.py freeze|optimize|run IN OUT
+"""
 
 import sys
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 from tensorflow.python.grappler.tf_optimizer import OptimizeGraph
@@ -37,7 +41,21 @@ def optimize(source):
     return grappler(v1.GraphDef.FromString(Path(source).read_bytes()), ["x", "y"])
 
 
+def run(source):
+    """Return the outputs for a random batch of one."""
+    loaded = tf.saved_model.load(source)
+    signature = loaded.signatures["serving_default"]
+    feeds = {
+        key: tf.cast(np.random.rand(*(size or 1 for size in spec.shape)), spec.dtype)
+        for key, spec in signature.structured_input_signature[1].items()
+    }
+    return signature(**feeds)
+
+
 if __name__ == "__main__":
     job, source, target = sys.argv[1:]
-    result = {"freeze": freeze, "optimize": optimize}[job](source)
-    Path(target).write_bytes(result.SerializeToString())
+    if job == "run":
+        np.savez(target, **run(source))
+    else:
+        result = {"freeze": freeze, "optimize": optimize}[job](source)
+        Path(target).write_bytes(result.SerializeToString())

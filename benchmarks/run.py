@@ -1,7 +1,7 @@
-"""Time `tfg` beside TensorFlow's freezer, Grappler and saved_model_cli.
+"""Time `tfg` beside TensorFlow's freezer, Grappler, saved_model_cli, its runtime and tf2onnx.
 
-Whole processes take turns, and the medians are printed as a Markdown table. Needs TensorFlow, a
-POSIX system for the memory figures and, for --chart, matplotlib.
+Whole processes take turns, and the medians are printed as a Markdown table. Needs the extras
+`test` and `bench`, and a POSIX system for the memory figures.
 """
 
 import argparse
@@ -18,6 +18,8 @@ from typing import NamedTuple
 HERE = Path(__file__).resolve().parent
 TFG = [str(Path(sys.executable).with_name("tfg"))]
 PEER = [sys.executable, str(HERE / "peer.py")]
+TF2ONNX = [sys.executable, "-m", "tf2onnx.convert", "--opset", "18", "--saved-model"]
+COUNT_ONNX = "import onnx, sys; print(len(onnx.load(sys.argv[1]).graph.node))"
 
 
 class Cost(NamedTuple):
@@ -26,17 +28,25 @@ class Cost(NamedTuple):
     nodes: int | None
 
 
-def jobs(models, out):
-    """For each job, TensorFlow's command and ours."""
+def jobs(models, scratch):
+    """Yield each job's title, the file that it writes, the peer's command and ours."""
+    pb, onnx, npz = (scratch / f"out.{suffix}" for suffix in ("pb", "onnx", "npz"))
     show = [sys.executable, "-m", "tensorflow.python.tools.saved_model_cli", "show", "--dir"]
     signature = ["--tag_set", "serve", "--signature_def", "serving_default"]
     resnet, chain = models / "resnet50", models / "chain.pb"
-    yield "Show ResNet-50's signature", [*show, resnet, *signature], [*TFG, "info", resnet]
-    for title, model in (("ResNet-50", resnet), ("a 12-layer encoder", models / "encoder")):
-        ours = [*TFG, "freeze", model, "--optimize", "-o", out]
-        yield f"Freeze and optimize {title}", [*PEER, "freeze", model, out], ours
-    ours = [*TFG, "optimize", chain, "--inputs", "x", "--outputs", "y", "-o", out]
-    yield "Optimize 100,000 nodes", [*PEER, "optimize", chain, out], ours
+    yield "Show ResNet-50's signature", pb, [*show, resnet, *signature], [*TFG, "info", resnet]
+    networks = ("ResNet-50", resnet), ("a 12-layer encoder", models / "encoder")
+    for title, model in networks:
+        ours = [*TFG, "freeze", model, "--optimize", "-o", pb]
+        yield f"Freeze and optimize {title}", pb, [*PEER, "freeze", model, pb], ours
+    ours = [*TFG, "optimize", chain, "--inputs", "x", "--outputs", "y", "-o", pb]
+    yield "Optimize 100,000 nodes", pb, [*PEER, "optimize", chain, pb], ours
+    for title, model in networks:
+        ours = [*TFG, "export", model, "-o", onnx]
+        yield f"Export {title}", onnx, [*TF2ONNX, model, "--output", onnx], ours
+    for title, model in (("ResNet-50", resnet), ("a 2-layer LSTM", models / "lstm")):
+        ours = [*TFG, "run", model, "--feed", "x=random", "-o", npz]
+        yield f"Run {title} once", npz, [*PEER, "run", model, npz], ours
 
 
 def measure(command, expected_status=0):
@@ -51,7 +61,7 @@ def measure(command, expected_status=0):
     return seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-def compare(commands, out, runs):
+def compare(out, *commands, runs):
     samples, nodes = [[] for _ in commands], [None for _ in commands]
     for _ in range(runs):
         for side, command in enumerate(commands):
@@ -63,6 +73,10 @@ def compare(commands, out, runs):
 
 def count_nodes(path):
     """In another process: a child's peak memory starts from its parent's."""
+    if path.suffix == ".npz":
+        return None
+    if path.suffix == ".onnx":
+        return int(subprocess.check_output([sys.executable, "-c", COUNT_ONNX, path]))
     (metagraph,) = json.loads(subprocess.check_output([*TFG, "info", path, "--json"]))["metagraphs"]
     return metagraph["nodes"]
 
@@ -85,10 +99,12 @@ def draw_chart(results, path):
     import matplotlib.pyplot as plt
 
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "chart", "font.size": 10})
-    figure, panels = plt.subplots(1, 2, figsize=(9, 2.9), sharey=True, layout="constrained")
+    figure, panels = plt.subplots(1, 2, figsize=(9, 4.8), sharey=True, layout="constrained")
     for column, (title, form) in enumerate((("Seconds", "{:.1f}"), ("Peak MiB", "{:,.0f}"))):
         panel = panels[column]
-        for side, (label, color) in enumerate((("TensorFlow", "#b0b7c0"), ("tfg", "#1f6feb"))):
+        for side, (label, color) in enumerate(
+            (("TensorFlow or tf2onnx", "#b0b7c0"), ("tfg", "#1f6feb"))
+        ):
             places = [row + 0.38 * side - 0.19 for row in range(len(results))]
             values = [costs[side][column] for costs in results.values()]
             panel.bar_label(
@@ -103,19 +119,34 @@ def draw_chart(results, path):
     figure.savefig(path, metadata={"Date": None})
 
 
+def print_bare_work(models, scratch, runs):
+    out = scratch / "out.bin"
+    for name in ("resnet50", "encoder"):
+        command = [sys.executable, HERE / "bare.py", models / name, out]
+        seconds = statistics.median(measure(command)[0] for _ in range(runs))
+        print(f"The bare work for {name}: {seconds:.2f} s")
+
+
+def built_models(given, scratch):
+    """Return the folder of the models, which are built unless it has them."""
+    models = given or scratch / "models"
+    if not (models / "chain.pb").exists():
+        measure([sys.executable, HERE / "models.py", models])
+    return models
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--models", type=Path, help="a folder in which to keep the models")
     parser.add_argument("--chart", type=Path, help="an .svg file to draw")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        models = options.models or Path(scratch, "models")
-        if not (models / "chain.pb").exists():
-            measure([sys.executable, HERE / "models.py", models])
-        out = Path(scratch, "out.pb")
-        results = {title: compare(pair, out, options.runs) for title, *pair in jobs(models, out)}
-    print_table(results)
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        models = built_models(options.models, scratch)
+        results = {title: compare(*job, runs=options.runs) for title, *job in jobs(models, scratch)}
+        print_table(results)
+        print_bare_work(models, scratch, options.runs)
     if options.chart:
         draw_chart(results, options.chart)
 

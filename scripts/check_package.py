@@ -3,7 +3,8 @@
     python scripts/check_package.py
 
 A wheel is tried with the newest dependencies, on both of protobuf's backends, and the last commit,
-through a git URL, with the lowest that we declare. Run it with each Python that is to be checked.
+through a git URL, with the lowest that we declare. Each then gets the extra `onnx`, and exports.
+Run it with each Python that is to be checked.
 """
 
 import os
@@ -49,11 +50,15 @@ def pip(*words: object) -> str:
     return run(sys.executable, "-m", "pip", "--disable-pip-version-check", *words)
 
 
+def pip_install(folder: Path, *requirements: object) -> None:
+    python = folder / PROGRAMS / ("python.exe" if os.name == "nt" else "python")
+    pip("--python", python, "install", "-q", *requirements)
+
+
 def install(folder: Path, *requirements: object) -> str:
     """Make an environment, and say what is in it."""
     venv.create(folder, symlinks=os.name != "nt")
-    python = folder / PROGRAMS / ("python.exe" if os.name == "nt" else "python")
-    pip("--python", python, "install", "-q", *requirements)
+    pip_install(folder, *requirements)
     files = [path for path in folder.rglob("*") if path.is_file() and not path.is_symlink()]
     size = sum(path.stat().st_size for path in files) / 2**20
     names = sorted(path.stem for path in folder.rglob("*.dist-info"))
@@ -70,21 +75,34 @@ def run_jobs(folder: Path, **variables: str) -> bytes:
     return (folder / "frozen.pb").read_bytes()
 
 
+def export(folder: Path, *requirements: object) -> None:
+    """Add the extra to an environment, and export with it."""
+    pip_install(folder, "--no-compile", *requirements)
+    run(folder / PROGRAMS / "tfg", "export", MODEL, "-o", "model.onnx", "--check", cwd=folder)
+
+
 def from_wheel(scratch: Path) -> str:
     pip("wheel", "-q", "--no-deps", "-w", scratch, ROOT)
-    summary = install(scratch / "newest", *scratch.glob("*.whl"))
+    (wheel,) = scratch.glob("*.whl")
+    summary = install(scratch / "newest", wheel)
     backend = {"PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION": "python"}
     if run_jobs(scratch / "newest") != run_jobs(scratch / "newest", **backend):
         sys.exit("the result depends on protobuf's backend")
+    export(scratch / "newest", f"{wheel}[onnx]")
     return f"wheel, {summary}"
 
 
 def from_git(scratch: Path) -> str:
     # The lowest releases have no wheels for later Pythons.
     is_lowest = PROJECT["requires-python"] == ">={}.{}".format(*sys.version_info)
-    pins = [need.replace(">=", "==") for need in PROJECT["dependencies"] if is_lowest]
-    summary = install(scratch / "lowest", f"git+{ROOT.as_uri()}", *pins)
+    base, extra = (
+        [need.replace(">=", "==") for need in needs if is_lowest]
+        for needs in (PROJECT["dependencies"], PROJECT["optional-dependencies"]["onnx"])
+    )
+    url = f"git+{ROOT.as_uri()}"
+    summary = install(scratch / "lowest", url, *base)
     run_jobs(scratch / "lowest")
+    export(scratch / "lowest", f"tfg-ir[onnx] @ {url}", *extra)
     return f"git URL, {summary}"
 
 
