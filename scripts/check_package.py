@@ -96,13 +96,12 @@ def from_git(scratch: Path) -> str:
     # The lowest releases have no wheels for later Pythons.
     is_lowest = PROJECT["requires-python"] == ">={}.{}".format(*sys.version_info)
     base, extra = (
-        [need.replace(">=", "==") for need in needs if is_lowest]
+        [need.replace(">=", "==") if is_lowest else need for need in needs]
         for needs in (PROJECT["dependencies"], PROJECT["optional-dependencies"]["onnx"])
     )
-    url = f"git+{ROOT.as_uri()}"
-    summary = install(scratch / "lowest", url, *base)
+    summary = install(scratch / "lowest", f"git+{ROOT.as_uri()}", *base)
     run_jobs(scratch / "lowest")
-    export(scratch / "lowest", f"tfg-ir[onnx] @ {url}", *extra)
+    export(scratch / "lowest", *extra)
     return f"git URL, {summary}"
 
 
