@@ -1,4 +1,7 @@
-"""The edits that are made while a model is frozen, and what they mean for its check."""
+"""The edits that are made while a model is frozen, and what they mean for its check.
+
+Most runs ask for no edit, so the passes are imported only when they are needed.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from tfg_ir.api.edit import edit, run_edits
 from tfg_ir.api.options import EditOptions, SharedFreezing
 from tfg_ir.bundle.endpoints import Endpoint, Endpoints, Resolver
 from tfg_ir.bundle.metagraph import MetaGraph
@@ -14,13 +16,11 @@ from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.dialect.compatibility import shapes_agree
 from tfg_ir.dialect.names import listed
 from tfg_ir.errors import EditError, EvaluationError
+from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import Shape
 from tfg_ir.messages import option
 from tfg_ir.passes.context import PassContext
 from tfg_ir.rewrite.edits.shape_hints import recorded_shape, set_shape
-from tfg_ir.runtime.feeds import as_feed
-from tfg_ir.transforms.edits.set_inputs import tensor_for
-from tfg_ir.transforms.edits.widen_floats import has_narrow_floats
 from tfg_ir.transforms.freeze.pipeline import Frozen
 from tfg_ir.transforms.freeze.state import FreezeState
 
@@ -55,17 +55,16 @@ class FreezeEdits:
         self._unedited: ModelBundle | None = None
         self._edited: ModelBundle | None = None
         self._is_widened = False
-        resolver = Resolver(source)
-        self._values = {
-            op.output.name: tensor_for(op, value).numpy()
-            for name, value in (options.set or {}).items()
-            for op in resolver.input_nodes(name)
-        }
-        context.notes += resolver.notes
+        self._values = _values_to_set(source, options.set, context) if options.set else {}
         first, fed = next(iter(signatures.values())), {e.tensor for e in _inputs(signatures)}
         first.inputs += [Endpoint(name, name) for name in self._values if name not in fed]
 
-    def before_freezing(self, work: FreezeState) -> None:
+    def before_freezing(self, work: FreezeState) -> bool:
+        """Make the edits that come first, and return whether there are any."""
+        if not (self._values or listed(self.options.bypass) or self.options.inference):
+            return False
+        from tfg_ir.api.edit import run_edits
+
         inputs = {endpoint.node: endpoint.original().tensor for endpoint in work.inputs}
         values = {node: self._values[old] for node, old in inputs.items() if old in self._values}
         context = work.passes_context()
@@ -75,11 +74,15 @@ class FreezeEdits:
             signature.inputs = [
                 endpoint for endpoint in signature.inputs if endpoint.node not in values
             ]
+        return True
 
     def after_freezing(self, frozen: Frozen) -> None:
         options = self.options
         if not (options.float32 or options.shape or options.batch is not None):
             return
+        from tfg_ir.api.edit import edit
+        from tfg_ir.transforms.edits.widen_floats import has_narrow_floats
+
         shapes: dict[str, str | Iterable[int | None] | None] = {}
         for name, shape in (options.shape or {}).items():
             if not (nodes := self._input_nodes(name, frozen)):
@@ -113,6 +116,8 @@ class FreezeEdits:
         given = (("bypass", listed(self.options.bypass)), ("inference", self.options.inference))
         if not (names := " and ".join(option(name) for name, is_on in given if is_on)):
             return []
+        from tfg_ir.api.edit import run_edits
+
         boundary = view.boundary()
         boundary.functions.clear()  # only the signatures are run
         run_edits(view.module, PassContext(boundary, metagraph=view), self._stripping())
@@ -151,6 +156,22 @@ class FreezeEdits:
         return Stages(frozen.bundle, fitting, self._edited, [note])
 
 
+def _values_to_set(
+    source: MetaGraph, given: Mapping[str, object], context: PassContext
+) -> dict[str, Array]:
+    """Return the value for each input that is to be set, by the name of its tensor."""
+    from tfg_ir.transforms.edits.set_inputs import tensor_for
+
+    resolver = Resolver(source)
+    values = {
+        op.output.name: tensor_for(op, value).numpy()
+        for name, value in given.items()
+        for op in resolver.input_nodes(name)
+    }
+    context.notes += resolver.notes
+    return values
+
+
 def _inputs(signatures: Mapping[str, Endpoints]) -> list[Endpoint]:
     return [endpoint for signature in signatures.values() for endpoint in signature.inputs]
 
@@ -161,6 +182,8 @@ def _is_same(first: Endpoint, second: Endpoint) -> bool:
 
 def _fits(view: MetaGraph, name: str, given: object) -> bool:
     """Return whether the original takes a feed that was meant for the edited model."""
+    from tfg_ir.runtime.feeds import as_feed
+
     endpoint = Resolver(view, prefer_keys=True, may_guess=True).find(name, "inputs")[0]
     if endpoint.calls or endpoint.part:
         return True

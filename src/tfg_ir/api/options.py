@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass, field
 from functools import wraps
-from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, TypeVar, dataclass_transform
 
 from tfg_ir.dialect.names import Names, Tensors
 from tfg_ir.formats.files import PathLike
@@ -40,7 +40,14 @@ def takes(
     return decorate
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(field,))
+def _options(cls: type[_Options]) -> type[_Options]:
+    """Make a dataclass of keywords that has only `__init__`, since every command waits while its
+    methods are compiled. The type checker sees to it that the fields are not changed."""
+    return dataclass(cls, kw_only=True, eq=False, repr=False)
+
+
+@_options
 class OptimizeOptions:
     inputs: Tensors = ()
     outputs: Tensors = ()
@@ -52,7 +59,7 @@ class OptimizeOptions:
     feeds: Mapping[str, Any] | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@_options
 class SharedEdits:
     """The changes that both `edit` and `freeze` make."""
 
@@ -64,7 +71,7 @@ class SharedEdits:
     batch: int | Literal["dynamic"] | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@_options
 class SharedFreezing(SharedEdits):
     """What both `freeze` and `export` take."""
 
@@ -80,20 +87,19 @@ class SharedFreezing(SharedEdits):
     feeds: Mapping[str, Any] | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@_options
 class FreezeOptions(SharedFreezing):
     saved_model: bool = False
 
 
-@dataclass(frozen=True)
+@_options
 class ExportOptions(SharedFreezing):
-    path: PathLike
-    _: KW_ONLY
+    path: PathLike = field(kw_only=False)
     opset: int = 20
     nchw: Names = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@_options
 class EditOptions(SharedEdits):
     rename: Mapping[str, str] | None = None
     clear_devices: bool = False
@@ -102,7 +108,7 @@ class EditOptions(SharedEdits):
     weights: Literal["float16", "int8"] | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@_options
 class CostOptions:
     signature: str | None = None
     outputs: Tensors | None = None
@@ -114,10 +120,9 @@ class CostOptions:
     """The number of parts in the name of a scope."""
 
 
-@dataclass(frozen=True)
+@_options
 class DrawOptions:
-    path: PathLike | None = None
-    _: KW_ONLY
+    path: PathLike | None = field(default=None, kw_only=False)
     signature: str | None = None
     outputs: Tensors | None = None
     function: str | None = None

@@ -29,8 +29,10 @@ def read_bundle(
     op_list: PathLike | Message | None = None,
     *,
     outline: bool = False,
+    defer_functions: bool = False,
 ) -> ModelBundle:
-    options = ReadOptions(() if op_list is None else _read_op_list(op_list), outline)
+    op_defs = () if op_list is None else _read_op_list(op_list)
+    options = ReadOptions(op_defs, outline, defer_functions)
     free_dropped_models()
     with bulk_allocation():
         if isinstance(source, str) and _is_text_of_a_model(source):

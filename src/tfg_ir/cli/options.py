@@ -205,17 +205,23 @@ freeze_options = _together(
 
 
 def load_model(
-    path: str, *, tags: str | None = None, op_list: str | None = None, outline: bool = False
+    path: str,
+    *,
+    tags: str | None = None,
+    op_list: str | None = None,
+    outline: bool = False,
+    defer_functions: bool = False,
 ) -> Model:
     """Load a model, from standard input if `path` is `-`, and tell the user of any choice made.
 
-    An `outline` is quicker to load, and good only for `Model.info`.
+    An `outline` is quicker to load, and good only for `Model.info`. `defer_functions` leaves each
+    function unread until it is used.
     """
     from tfg_ir.api.model import Model
     from tfg_ir.bundle.reader import read_bundle
 
     source = sys.stdin.buffer.read() if path == "-" else path
-    model = Model(read_bundle(source, op_list, outline=outline))
+    model = Model(read_bundle(source, op_list, outline=outline, defer_functions=defer_functions))
     if tags is not None:
         model = model.select(tags)
     print_notes(model.bundle.notes)

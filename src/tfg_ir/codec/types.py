@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from tfg_ir.errors import FormatError
 from tfg_ir.ir.types import BY_ENUM, BY_NAME, DType, Shape, TensorType, Type
 from tfg_ir.proto import Message
@@ -35,6 +37,7 @@ def decode_shape(shape: Message) -> Shape:
     return tuple([dim.size if dim.size >= 0 else None for dim in shape.dim])
 
 
+@lru_cache(maxsize=1024)
 def encode_shape(shape: Shape) -> bytes:
     if shape is None:
         return integer(3, True)

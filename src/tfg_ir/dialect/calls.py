@@ -192,7 +192,7 @@ def taken_branch(family: Family, selector: Array | int, count: int) -> int:
 
 def is_marked_for_compilation(function: Operation) -> bool:
     """Return whether an attribute asks XLA to compile the function, or the node."""
-    return any(is_set(function, mark) for mark in _COMPILATION_MARKS)
+    return is_set(function, *_COMPILATION_MARKS)
 
 
 def drop_compilation_marks(op: Operation) -> None:
@@ -204,7 +204,9 @@ def spellings(keys: Iterable[str]) -> list[str]:
     return [prefix + key for key in keys for prefix in ("", "tf.")]
 
 
-def is_set(op: Operation, key: str) -> bool:
-    """Return whether a flag is on. The import puts `tf.` before those of a function."""
-    marks = map(op.attributes.get, spellings([key]))
-    return any(isinstance(mark, BoolAttr | StringAttr) and mark.value for mark in marks)
+def is_set(op: Operation, *keys: str) -> bool:
+    """Return whether any of these flags is on. The import puts `tf.` before those of a function."""
+    return any(
+        name.removeprefix("tf.") in keys and isinstance(mark, BoolAttr | StringAttr) and mark.value
+        for name, mark in op.attributes.entries.items()
+    )

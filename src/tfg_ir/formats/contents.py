@@ -18,6 +18,9 @@ class ReadOptions(NamedTuple):
     outline: bool = False
     """Leave unread the functions of metagraphs that have signatures. They are most of a
     TensorFlow 2 model, and can be counted as they are. An outline cannot be saved."""
+    defer_functions: bool = False
+    """Read each function only when it is first used. An error in one is raised only then, so this
+    is for a job that keeps nothing but what its outputs need."""
     name: str | None = None
     """What to call the input in messages."""
 

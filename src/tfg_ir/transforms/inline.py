@@ -41,6 +41,7 @@ from tfg_ir.rewrite.budget import written_bytes
 from tfg_ir.rewrite.rewriter import Rewriter, forward
 
 _NODE_BYTES = 200
+_COMPOSITE_MARKS = spellings(["_implements"])
 
 
 def inline(module: Module, context: PassContext) -> bool:
@@ -53,7 +54,7 @@ def force_inline(module: Module, context: PassContext) -> bool:
 
     The marks that keep a function whole go, and so do gradients.
     """
-    marks, changed = [*spellings(["_noinline", "_implements"]), *TIES], False
+    marks, changed = [*spellings(["_noinline"]), *_COMPOSITE_MARKS, *TIES], False
     for op in module.walk() if module.functions else ():
         if _asks_to_stay_whole(op) or "gradient" in op.attributes:
             drop_compilation_marks(op)
@@ -105,18 +106,21 @@ class _Inliner:
             return False
         return _can_be_inlined(function)
 
+    def _callee_to_inline(self, call: Operation) -> Function | None:
+        callee = called_function(call, self.module)
+        if callee not in self.inlinable or call in self.sharing_a_seed:
+            return None
+        return None if _asks_to_stay_whole(call) else callee
+
     def _refuse_explosion(self, callees_first: Iterable[Graph]) -> None:
         """Raise if inlining would pass the limit. Counting is much quicker than copying up to
         it."""
         added: dict[Graph, int] = {}
         allowed = MAX_INLINED_NODES + sum(len(graph.body) for graph in self.module.graphs)
         for graph in callees_first:
-            ops = (op for op in graph.body.ops() if op not in self.sharing_a_seed)
-            calls = (op for op in ops if not _asks_to_stay_whole(op))
-            callees = (called_function(op, self.module) for op in calls)
-            added[graph] = sum(
-                len(f.body) + added[f] for f in callees if f is not None and f in self.inlinable
-            )
+            ops = graph.body.ops() if self.calls.callees(graph) else []
+            callees = filter(None, map(self._callee_to_inline, ops))
+            added[graph] = sum(len(callee.body) + added[callee] for callee in callees)
             if added[graph] > allowed:
                 raise LimitError(
                     f"inlining the calls in {graph.name or 'the graph'!r} would copy more than "
@@ -130,19 +134,14 @@ class _Inliner:
         changed = False
         while pending:
             call = pending.popleft()
-            callee = called_function(call, self.module) if call.block is not None else None
-            if callee not in self.inlinable or _asks_to_stay_whole(call):
-                continue
-            if (
-                call in rewriter.opaque
-                or call in rewriter.order_sensitive
-                or call in self.sharing_a_seed
-            ):
+            callee = self._callee_to_inline(call) if call.block is not None else None
+            if callee is None or call in rewriter.opaque or call in rewriter.order_sensitive:
                 continue
             body = _body_for(call, callee)
             if body is None or not self._pay_for(callee):
                 continue
-            expanded = _expand(call, body, rewriter, has_dataflow).values()
+            is_last_use = self.references[callee] == 1
+            expanded = _expand(call, body, rewriter, has_dataflow, move=is_last_use)
             copies = [op for copy in expanded if copy.block is not None for op in copy.walk()]
             pending.extend(copies)
             self._release(callee, copies)
@@ -168,13 +167,13 @@ class _Inliner:
         self.references.update(self.calls.named_by(copies))
         self.references[callee] -= 1
         if not self.references[callee]:
-            self.references.subtract(self.calls.named_by(callee.walk()))
+            self.references.subtract(self.calls.callees(callee))
             callee.erase()
 
 
 def _asks_to_stay_whole(op: Operation) -> bool:
     """Return whether a function, or a call, asks for the function to stay in one piece."""
-    is_composite = any(op.attributes.get(key) for key in spellings(["_implements"]))
+    is_composite = any(map(op.attributes.get, _COMPOSITE_MARKS))
     return is_composite or is_set(op, "_noinline") or is_marked_for_compilation(op)
 
 
@@ -191,7 +190,8 @@ def inline_one(call: Operation) -> dict[str, str]:
         )
     rewriter = Rewriter(graph, protected=graph.body.names)
     has_dataflow = any(op.kind.has(Trait.DATAFLOW) for op in graph.body.ops())
-    return {old.name: new.name for old, new in _expand(call, body, rewriter, has_dataflow).items()}
+    copies = _expand(call, body, rewriter, has_dataflow)
+    return {old.name: new.name for old, new in zip(body.body.ops(), copies)}
 
 
 def _calls_that_share_a_seed(module: Module, calls: CallGraph) -> set[Operation]:
@@ -252,9 +252,12 @@ def _approximate_bytes(op: Operation) -> int:
 
 
 def _expand(
-    call: Operation, callee: Function, rewriter: Rewriter, has_dataflow: bool
-) -> dict[Operation, Operation]:
-    """Replace one call with its callee's nodes, and return the copy of each."""
+    call: Operation, callee: Function, rewriter: Rewriter, has_dataflow: bool, *, move: bool = False
+) -> list[Operation]:
+    """Replace one call with copies of its callee's nodes, and return those in order.
+
+    With `move`, it takes the nodes themselves, which leaves the callee fit only to be erased.
+    """
     builder = Builder.beside(call)
     dependencies = rewriter.dependencies.needed_for(call.operands)
     tokens = [rewriter.token_for(dependency, builder) for dependency in dependencies]
@@ -270,9 +273,12 @@ def _expand(
             value = entry.output
         mapping[argument], mapping[control_token_of(argument)] = value, start
 
-    originals = callee.body.ops()[:-1]
-    copies = clone_all(originals, mapping)
-    effects = [mapping[token] for token in callee.terminator.controls]
+    if move:
+        for parameter, given in mapping.items():
+            parameter.replace_uses(given)
+    *copies, terminator = callee.body.ops() if move else clone_all(callee.body.ops(), mapping)
+    returned, effects = terminator.inputs, list(terminator.controls)
+    terminator.drop_operands()
     # A reader of one result may write what the call reads for another.
     can_take_controls = (
         rewriter.dependencies.is_order_free
@@ -287,16 +293,17 @@ def _expand(
             effects.append(op.control)
 
     finished = builder.op("NoOp", after=dict.fromkeys([*effects, start]))
-    exits = [forward(builder, [mapping[value]]) for value in callee.returned]
+    exits = [forward(builder, [value]) for value in returned]
     for exit_ in exits if effects else ():
         exit_.add_control(finished.token)
     done = builder.op("NoOp", after=[finished, *exits])
     rewriter.replace(call, [exit_.output for exit_ in exits], builder, done)
-    return dict(zip(originals, copies))
+    return copies
 
 
 def _settle(op: Operation, call: Operation, builder: Builder) -> None:
     """Make a copied node one of the caller's. Its `_class` named nodes of the callee."""
+    op.detach()
     op.set_name(builder.block.unique_name(op.name or op.kind.name))
     op.device = op.device or call.device
     if "_class" in op.attributes:

@@ -40,7 +40,7 @@ def command(path: str, output: str, op_list: str | None, as_json: bool, **job: A
     """
     if job["feeds"] and not job["check"]:
         raise click.UsageError("--feed goes with --check")
-    model = options.load_model(path, op_list=op_list)
+    model = options.load_model(path, op_list=op_list, defer_functions=True)
     with render.progress():
         report = model.export(output, **job)
     render.print_notes(report["notes"])

@@ -47,7 +47,7 @@ def command(
         raise click.UsageError("only a SavedModel folder can hold several signatures")
     if job["feeds"] and not job["check"]:
         raise click.UsageError("--feed goes with --check")
-    model = options.load_model(path, op_list=op_list)
+    model = options.load_model(path, op_list=op_list, defer_functions=True)
     with render.progress():
         frozen = model.freeze(saved_model=is_saved_model, **job)
     if verdict := frozen.frozen.check:

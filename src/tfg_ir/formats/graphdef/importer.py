@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
-from tfg_ir.dialect.graphs import Graph, Module
+from tfg_ir.dialect.deferred import DeferredFunction, graphs_read
+from tfg_ir.dialect.graphs import Function, Graph, Module
 from tfg_ir.errors import Error, FormatError
 from tfg_ir.formats.graphdef import extras
 from tfg_ir.formats.graphdef.edges_import import Scope
@@ -63,9 +65,14 @@ class GraphParts(NamedTuple):
         return {f.header.signature.name: f.header.signature for f in reversed(self.functions)}
 
 
-def import_graphdef(data: Buffer, registry: Registry | None = None) -> Module:
+def import_graphdef(
+    data: Buffer, registry: Registry | None = None, *, defer_functions: bool = False
+) -> Module:
     """Return the module of a serialized `GraphDef`. Large tensors are views of `data`, which must
-    not change while the module lives."""
+    not change while the module lives.
+
+    With `defer_functions`, each function is read, and its errors are raised, when it is first used.
+    """
     with bulk_allocation():
         parts = GraphParts.of(data)
         reader = NodeReader(registry or Registry(), parts.signatures, parts.versions.producer)
@@ -74,7 +81,7 @@ def import_graphdef(data: Buffer, registry: Registry | None = None) -> Module:
         scope = Scope(reader, graph.body)
         scope.add(reader.read(parts.nodes, NodeScope.GRAPH))
         scope.finish()
-        _add_functions(module, parts, reader)
+        _add_functions(module, parts, reader, defer_functions)
         _add_gradients(module, parts.library)
         module.source_details.has_library = parts.has_library
         module.source_details.has_versions = parts.has_versions
@@ -83,7 +90,7 @@ def import_graphdef(data: Buffer, registry: Registry | None = None) -> Module:
     return module
 
 
-def _add_functions(module: Module, parts: GraphParts, reader: NodeReader) -> None:
+def _add_functions(module: Module, parts: GraphParts, reader: NodeReader, defer: bool) -> None:
     first: dict[str, FunctionParts] = {}
     for function in parts.functions:
         name = function.header.signature.name
@@ -93,11 +100,16 @@ def _add_functions(module: Module, parts: GraphParts, reader: NodeReader) -> Non
             if first[name] == function:
                 continue  # as in TensorFlow, saying the same thing twice is harmless
             raise FormatError(f"two different functions are named {name!r}")
-        try:
-            module.body.append(import_function(function, reader))
-        except Error as error:
-            error.message += f" (in function {name!r})"
-            raise
+        read = partial(_read_function, function, reader)
+        module.body.append(DeferredFunction(name, read) if defer else read())
+
+
+def _read_function(parts: FunctionParts, reader: NodeReader) -> Function:
+    try:
+        return import_function(parts, reader)
+    except Error as error:
+        error.message += f" (in function {parts.header.signature.name!r})"
+        raise
 
 
 def _add_gradients(module: Module, library: Message) -> None:
@@ -114,7 +126,8 @@ def _add_gradients(module: Module, library: Message) -> None:
             listed.append(StringAttr(function.name))
         else:
             listed.append(pair(gradient.function_name, gradient.gradient_func))
-    if listed != [StringAttr(f.name) for f in module.functions if "gradient" in f.attributes]:
+    functions = graphs_read(module)
+    if listed != [StringAttr(f.name) for f in functions if "gradient" in f.attributes]:
         module.set_attribute(extras.GRADIENTS, ArrayAttr(listed))
     if library.registered_gradients:
         pairs = (pair(g.registered_op_type, g.gradient_func) for g in library.registered_gradients)

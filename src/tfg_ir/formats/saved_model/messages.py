@@ -6,7 +6,8 @@ import copy
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from tfg_ir.dialect.graphs import Module
+from tfg_ir.dialect.deferred import graphs_read, is_unread
+from tfg_ir.dialect.graphs import Graph
 from tfg_ir.errors import FormatError
 from tfg_ir.formats.contents import Contents, ReadOptions, StoredMetaGraph
 from tfg_ir.formats.graphdef.importer import LIBRARY, import_graphdef
@@ -24,7 +25,8 @@ _META_GRAPHS = 2  # in a SavedModel
 
 def decode_graphdef(data: Buffer, options: ReadOptions) -> Contents:
     registry = Registry(options.op_defs)
-    return Contents([StoredMetaGraph(import_graphdef(data, registry), registry=registry)])
+    module = import_graphdef(data, registry, defer_functions=options.defer_functions)
+    return Contents([StoredMetaGraph(module, registry=registry)])
 
 
 def decode_metagraph(data: Buffer, options: ReadOptions) -> Contents:
@@ -49,10 +51,11 @@ def _decode_metagraph(data: Buffer, options: ReadOptions) -> StoredMetaGraph:
     graph, library = parts[0] if len(parts) == 1 else b"".join(parts), None
     if options.outline and proto.signature_def.keys() - BOOKKEEPING_SIGNATURES:
         graph, library = _without_library(graph)
-    module = import_graphdef(graph, registry)
-    return StoredMetaGraph(
-        module, proto, registry, _ops_in(module) if listed else frozenset(), library
-    )
+    module = import_graphdef(graph, registry, defer_functions=options.defer_functions)
+    used = _ops_in(graphs_read(module)) if listed else frozenset()
+    if any(map(is_unread, module.functions)):
+        used |= {op.name for op in listed}  # TensorFlow lists just the ops that are in use
+    return StoredMetaGraph(module, proto, registry, used, library)
 
 
 def _without_library(graph: Buffer) -> tuple[Buffer, Message | None]:
@@ -120,15 +123,15 @@ def _encode_rest(metagraph: StoredMetaGraph) -> bytes:
     assert metagraph.unread_library is None, "an outline has no functions to save"
     proto = metagraph.proto
     if proto.meta_info_def.stripped_op_list.op:
-        used = _ops_in(metagraph.module)
+        used = _ops_in(metagraph.module.graphs)
         if used != metagraph.original_ops:
             proto = copy.deepcopy(proto)
             _update_op_list(proto.meta_info_def.stripped_op_list, used, metagraph)
     return bytes(proto.SerializeToString(deterministic=True))
 
 
-def _ops_in(module: Module) -> frozenset[str]:
-    return frozenset(op.kind.name for graph in module.graphs for op in graph.body.ops())
+def _ops_in(graphs: Iterable[Graph]) -> frozenset[str]:
+    return frozenset(op.kind.name for graph in graphs for op in graph.body.ops())
 
 
 def _update_op_list(op_list: Message, used: frozenset[str], metagraph: StoredMetaGraph) -> None:

@@ -105,4 +105,5 @@ def lowest_finite(dtype: DType, held_as: np.dtype[Any]) -> Any:
 
 def float_info(dtype: np.dtype[Any]) -> Any:
     """Return `np.finfo`, also for the floats that NumPy lacks."""
-    return import_module("ml_dtypes").finfo(dtype)
+    is_numpys = issubclass(dtype.type, np.inexact)  # then the slow import is not needed
+    return np.finfo(dtype) if is_numpys else import_module("ml_dtypes").finfo(dtype)

@@ -20,6 +20,7 @@ from tfg_ir.rewrite.lowered_effects import keep_functional
 from tfg_ir.runtime.lazy_tensors import Literal
 from tfg_ir.runtime.restore import LoadedState
 from tfg_ir.transforms.cut import add_unfed_placeholders, refuse_missing_nodes
+from tfg_ir.transforms.fixed_point import simplify_control_flow
 from tfg_ir.transforms.freeze.assets import drop_unused_assets
 from tfg_ir.transforms.freeze.init_op import drop_initial_writes, name_tables, rebuild_init
 from tfg_ir.transforms.freeze.inputs_outputs import cut_at_inputs, take_defaults
@@ -69,13 +70,13 @@ def freeze_bundle(
     saved_model: bool = False,
     tidy: bool = True,
     for_proto: bool = True,
-    edit: Callable[[FreezeState], None] = lambda work: None,
+    edit: Callable[[FreezeState], bool] = lambda work: False,
 ) -> Frozen:
     """Return a frozen copy of a metagraph that has no regions. The endpoints follow the copy.
 
     A caller that goes on to optimize has no need of `tidy`. With `for_proto`, the size is limited
     to 2 GiB. `edit` changes the copy once it is cut, before its calls are inlined and its writes
-    are analyzed.
+    are analyzed, and returns whether it may have changed anything.
     """
     report_progress("following the saver")
     state = LoadedState(bundle, metagraph, checkpoint)
@@ -90,8 +91,9 @@ def freeze_bundle(
     work.prune()
     defaulted = take_defaults(work)
     name_tables(work)
-    edit(work)
-    work.simplify()
+    if edit(work):
+        work.prune()
+    simplify_control_flow(work.module, work.passes_context())
 
     report_progress("freezing variables")
     freezer = VariableFreezer(work, state)

@@ -76,9 +76,8 @@ class FreezeState:
 
     def simplify(self) -> None:
         """Inline calls and drop dead branches, so that as few handles as possible are left."""
-        context = self.passes_context()
-        prune(self.module, context)
-        simplify_control_flow(self.module, context)
+        self.prune()
+        simplify_control_flow(self.module, self.context)
 
     def tidy(self) -> None:
         """Remove the Identities and NoOps that inlining leaves where the calls were."""

@@ -1,4 +1,7 @@
-"""Replacing variables with their values."""
+"""Replacing variables with their values.
+
+Most models write to no variable, so what deals with writes is imported only when there is one.
+"""
 
 from __future__ import annotations
 
@@ -20,11 +23,9 @@ from tfg_ir.rewrite.rewriter import morph, morph_to_constant
 from tfg_ir.runtime.lazy_tensors import AssetPath
 from tfg_ir.runtime.restore import LoadedState
 from tfg_ir.transforms.branches import is_branch
-from tfg_ir.transforms.freeze import writes
 from tfg_ir.transforms.freeze.alias_classes import AliasClass, find_alias_classes
 from tfg_ir.transforms.freeze.reads import retype
 from tfg_ir.transforms.freeze.state import FreezeState
-from tfg_ir.transforms.freeze.state_as_io import thread_state
 
 _SHOWN_VARIABLES = 5
 
@@ -56,7 +57,13 @@ class VariableFreezer:
         classes = self._freeze_unwritten(classes)
         if classes and state_as_io:
             self._make_state(classes)
-            return
+        elif classes:
+            self._freeze_written(classes)
+
+    def _freeze_written(self, classes: list[AliasClass]) -> None:
+        """Freeze variables whose writes no output sees, or raise an error."""
+        from tfg_ir.transforms.freeze import writes
+
         while classes and (observed := writes.observed_variables(self.work, classes)):
             classes = self._prove_unwritten(observed)
         if classes:
@@ -72,10 +79,11 @@ class VariableFreezer:
                 self._freeze(read_only)
                 if self._has_branches():
                     self.work.simplify()
-            elif not (
-                self._has_branches() and writes.settle_inferred_conditions(self.work, classes)
-            ):
-                break
+            else:
+                from tfg_ir.transforms.freeze.writes import settle_inferred_conditions
+
+                if not (self._has_branches() and settle_inferred_conditions(self.work, classes)):
+                    break
             classes = self._variable_classes() if len(read_only) < len(classes) else []
         return classes
 
@@ -85,6 +93,8 @@ class VariableFreezer:
         This is optimistic constant propagation: if no write can run while they keep their values,
         they keep them. That holds for a layer that sets itself up once, and has.
         """
+        from tfg_ir.transforms.freeze import writes
+
         refusal, values = writes.refusal(self.work, observed), self.state.interpreter.variables
         is_hopeful = all(writes.can_divert(w) and w.variables[0] in self.state for w in observed)
         if not (is_hopeful and self._has_branches()):
@@ -168,6 +178,8 @@ class VariableFreezer:
         return types[0] if len(set(types)) == 1 else TensorType(types[0].dtype)
 
     def _make_state(self, classes: Sequence[AliasClass]) -> None:
+        from tfg_ir.transforms.freeze.state_as_io import thread_state
+
         work = self.work
         if len(work.signatures) > 1:
             raise EditError(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.dialect.calls import REGION_FORMS
+from tfg_ir.dialect.deferred import graphs_read
 from tfg_ir.dialect.graphs import Module
 from tfg_ir.formats.mlir import check_exportable
 from tfg_ir.formats.table import Format
@@ -12,7 +13,8 @@ from tfg_ir.ir.traversal import bulk_allocation
 
 
 def has_regions(module: Module) -> bool:
-    return any(op.kind in REGION_FORMS for graph in module.graphs for op in graph.body.ops())
+    graphs = graphs_read(module)  # the others come from a proto, which has no regions
+    return any(op.kind in REGION_FORMS for graph in graphs for op in graph.body.ops())
 
 
 def without_regions(metagraph: MetaGraph, *, in_place: bool = False) -> MetaGraph:
