@@ -47,7 +47,7 @@ def test_info_of_a_graph(tfg, graph_file):
         "tensorflow_version": None,
         "signatures": {},
         "likely_inputs": [{"tensor": "x:0", "dtype": "float32", "shape": [None, 2]}],
-        "likely_outputs": [{"tensor": "y:0", "dtype": "float32", "shape": None}],
+        "likely_outputs": [{"tensor": "y:0", "dtype": "float32", "shape": [None, 2]}],
         "variables": [],
         "nodes": 3,
         "functions": 0,

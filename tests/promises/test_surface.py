@@ -89,6 +89,7 @@ JSON_COMMANDS = [
     "info {saved}",
     "info {saved} --cost",
     "info {training}",
+    "info {saved} --nodes *",
     "verify {saved}",
     "freeze {saved} -o {out}/a.pb",
     "optimize {out}/a.pb -o {out}/b.pb",

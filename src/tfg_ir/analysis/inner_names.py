@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -29,13 +30,7 @@ def find_in_functions(module: Module, ops: Iterable[Operation], name: str) -> In
     The name is as the function has it, or `node@function`, or has its calls as leading scopes.
     Raises `EditError` if it means several tensors, or one that is not computed exactly once.
     """
-    calls, sites = CallGraph(module), dict[Function, list[Operation]]()
-    pending = [inner for op in ops for inner in op.walk()]
-    for op in pending:
-        for function in calls.named_by([op]):
-            if function not in sites:
-                pending += function.regions[0].walk()
-            sites.setdefault(function, []).append(op)
+    sites = _call_sites(module, ops)
     local, _, owner = name.partition("@")
     matches = [(f, local) for f in sites if owner in ("", f.name) and node_name(local) in f]
     matches = matches or list(_by_scopes(module, local))
@@ -46,6 +41,34 @@ def find_in_functions(module: Module, ops: Iterable[Operation], name: str) -> In
         raise EditError(f"several functions have a node {local!r}; name one, as {choices}")
     ((function, local),) = matches
     return InnerName(function, local, _calls_to(function, sites, name))
+
+
+def named_in_functions(module: Module, ops: Iterable[Operation]) -> dict[Operation, bool | None]:
+    """Return each node of the functions that `ops` lead to, and whether `find_in_functions` finds
+    it by its bare name. That is `None` for a node which it does not find by any name."""
+    sites = _call_sites(module, ops)
+    counts = Counter(op.name for function in sites for op in function)
+    found: dict[Operation, bool | None] = {}
+    for function in sites:
+        try:
+            _calls_to(function, sites, function.name)
+        except EditError:
+            found.update(dict.fromkeys(function))
+        else:
+            found.update((op, counts[op.name] == 1) for op in function)
+    return found
+
+
+def _call_sites(module: Module, ops: Iterable[Operation]) -> dict[Function, list[Operation]]:
+    """Return each function that the nodes lead to, with the nodes on the way that name it."""
+    calls, sites = CallGraph(module), dict[Function, list[Operation]]()
+    pending = [inner for op in ops for inner in op.walk()]
+    for op in pending:
+        for function in calls.named_by([op]):
+            if function not in sites:
+                pending += function.regions[0].walk()
+            sites.setdefault(function, []).append(op)
+    return sites
 
 
 def _by_scopes(module: Module, name: str) -> Iterator[tuple[Function, str]]:

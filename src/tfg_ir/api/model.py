@@ -38,6 +38,7 @@ if TYPE_CHECKING:
         EditSummary,
         Finding,
         InfoReport,
+        NodeReport,
         RunDifference,
     )
     from tfg_ir.reports.weights import Weight
@@ -151,6 +152,15 @@ class Model:
         from tfg_ir.reports.info import model_info
 
         return model_info(self.bundle)
+
+    def list_nodes(self, glob: str = "*", *, signature: str | None = None) -> list[NodeReport]:
+        """Return the nodes that can be named as inputs or outputs, with their inferred types.
+
+        They are those of the main graph, and of the functions that the signature calls once.
+        """
+        from tfg_ir.api.reports import list_nodes
+
+        return list_nodes(self.bundle, glob, signature)
 
     @takes(OptimizeOptions)
     def optimize(self, options: OptimizeOptions) -> OptimizeReport:

@@ -14,13 +14,30 @@ from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.dialect.graphs import Graph, function_named
 from tfg_ir.dialect.names import Tensors, keyed
-from tfg_ir.errors import ArgumentError, EditError, FormatError, NotFoundError, in_file
+from tfg_ir.errors import ArgumentError, EditError, FormatError, NotFoundError, expect, in_file
 from tfg_ir.formats.checkpoint import Checkpoint, open_checkpoint
 from tfg_ir.formats.files import PathLike
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.messages import option, tell
-from tfg_ir.reports.schema import Change, CostReport, Finding, OutputMismatch, RunDifference
+from tfg_ir.reports.schema import (
+    Change,
+    CostReport,
+    Finding,
+    NodeReport,
+    OutputMismatch,
+    RunDifference,
+)
 from tfg_ir.reports.weights import VARIABLE, Weight, as_weight, by_name, constants, stored_variables
+
+
+def list_nodes(bundle: ModelBundle, glob: str, signature: str | None) -> list[NodeReport]:
+    from tfg_ir.reports.nodes import node_reports
+
+    expect(glob, str, "list_nodes() takes a glob")
+    with in_file(bundle.name):
+        found, notes = node_reports(bundle.metagraph(), glob, signature)
+    tell(notes)
+    return found
 
 
 def cost(bundle: ModelBundle, options: CostOptions) -> CostReport:

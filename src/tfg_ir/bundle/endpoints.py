@@ -227,6 +227,12 @@ class Resolver:
             raise EditError(f"{name!r} is inside a function, and so is no input of the model")
         return list({self._metagraph.graph[endpoint.node]: None for endpoint in found})
 
+    def calling_nodes(self) -> Iterable[Operation]:
+        """Return the nodes of the main graph in whose functions a name is looked for."""
+        graph = self._metagraph.graph
+        roots = [graph[e.node] for e in self.declared("outputs") if e.node in graph]
+        return backward_slice(roots) if roots else graph
+
     def locate(self, name: str) -> Operation:
         """Return the node that a name means, wherever it is."""
         endpoint, graph = self.find(name, "outputs")[0], self._metagraph.graph
@@ -297,8 +303,7 @@ class Resolver:
         module, graph = self._metagraph.module, self._metagraph.module.graph
         if graph is None or not module.functions:
             return None
-        roots = [graph[e.node] for e in self.declared("outputs") if e.node in graph]
-        found = find_in_functions(module, backward_slice(roots) if roots else graph, name)
+        found = find_in_functions(module, self.calling_nodes(), name)
         if found is None:
             return None
         return Endpoint(name, self._checked(found.function, found.name, side), calls=found.calls)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 
-from tfg_ir.analysis.inputs_outputs import likely_inputs, likely_outputs, recorded_type
+from tfg_ir.analysis.inputs_outputs import Interface, recorded_type
 from tfg_ir.bundle.census import take_census
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.bundle.signatures import TensorInfo
-from tfg_ir.errors import FormatError
+from tfg_ir.dialect.graphs import Graph
+from tfg_ir.errors import Error, FormatError
+from tfg_ir.ir.types import Shape
 from tfg_ir.ir.values import Value
 from tfg_ir.reports.schema import InfoReport, MetaGraphReport, SignatureReport, TensorReport
 from tfg_ir.reports.variables import list_variables
@@ -42,14 +45,14 @@ def _metagraph_info(metagraph: MetaGraph) -> MetaGraphReport:
         }
         for key, signature in metagraph.callable_signatures.items()
     }
-    unsigned = None if signatures else graph
+    inputs, outputs = _likely_tensors(graph) if graph and not signatures else ([], [])
     return {
         "tags": list(metagraph.tags),
         "producer": module.producer,
         "tensorflow_version": metagraph.tensorflow_version or None,
         "signatures": signatures,
-        "likely_inputs": _values(likely_inputs(unsigned) if unsigned else ()),
-        "likely_outputs": _values(likely_outputs(unsigned) if unsigned else ()),
+        "likely_inputs": inputs,
+        "likely_outputs": outputs,
         "variables": list_variables(metagraph),
         "nodes": census.graph_nodes,
         "functions": len(census.functions),
@@ -64,8 +67,31 @@ def _tensors(infos: Mapping[str, TensorInfo]) -> dict[str, TensorReport]:
     return {key: _tensor(info) for key, info in infos.items()}
 
 
-def _values(values: Iterable[Value]) -> list[TensorReport]:
-    return list(map(describe, values))
+def _likely_tensors(graph: Graph) -> tuple[list[TensorReport], list[TensorReport]]:
+    likely = Interface(graph)
+    reports = describe_inferred(graph, [*likely.inputs, *likely.outputs])
+    for value in likely.training_only.intersection(reports):
+        reports[value]["training_only"] = True
+    undefined = [_tensor(TensorInfo(f"{op.name}:0", None, None)) for op in likely.undefined_results]
+    return [reports[v] for v in likely.inputs], [*(reports[v] for v in likely.outputs), *undefined]
+
+
+def describe_inferred(graph: Graph, values: Collection[Value]) -> dict[Value, TensorReport]:
+    """Describe tensors of a graph or of its functions, with inferred shapes where those say more
+    than the file does."""
+    types = {value: recorded_type(value) for value in values}
+    vague = [v for v, (dtype, shape) in types.items() if dtype and (shape is None or None in shape)]
+    if vague:
+        from tfg_ir.transforms.cut import inferred_types
+
+        with suppress(Error):  # a damaged graph is still worth showing
+            for value, found in inferred_types(graph, vague).items():
+                types[value] = found.dtype, max(found.shape, types[value][1], key=_known_sizes)
+    return {value: _tensor(TensorInfo(value.name, *types[value])) for value in values}
+
+
+def _known_sizes(shape: Shape) -> int:
+    return -1 if shape is None else len(shape) - shape.count(None)
 
 
 def describe(value: Value) -> TensorReport:

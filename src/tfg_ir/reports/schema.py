@@ -15,6 +15,7 @@ __all__ = [
     "Finding",
     "InfoReport",
     "MetaGraphReport",
+    "NodeReport",
     "OutputMismatch",
     "RunDifference",
     "SignatureReport",
@@ -32,6 +33,18 @@ class TensorReport(TypedDict):
     dtype: str | None
     shape: list[int | None] | None
     components: NotRequired[list[str]]
+    training_only: NotRequired[bool]
+    """Set on a likely output that needs labels, and on a likely input that no other one needs."""
+
+
+class NodeReport(TypedDict):
+    """One of the nodes that `Model.list_nodes` returns."""
+
+    name: str
+    """What to call it in `inputs` and `outputs`."""
+    op: str
+    function: str | None
+    outputs: list[TensorReport]
 
 
 class SignatureReport(TypedDict):

@@ -10,13 +10,20 @@ from tfg_ir.cli import costs, options, report_options
 from tfg_ir.cli.render import counted, echo, format_bytes, print_json, print_table
 from tfg_ir.formats.table import Format
 from tfg_ir.ir.types import format_shape
-from tfg_ir.reports.schema import MetaGraphReport, TensorReport, VariableReport
+from tfg_ir.reports.schema import MetaGraphReport, NodeReport, TensorReport, VariableReport
 
 _ROWS_SHOWN = 20
 
 
 @click.command()
 @options.model_argument
+@click.option(
+    "--nodes",
+    is_flag=False,
+    flag_value="*",
+    metavar="[GLOB]",
+    help="List the nodes that --inputs and --outputs can name, or those that match.",
+)
 @click.option("--cost", is_flag=True, help="Show the parameters, FLOPs and bytes of one run.")
 @report_options.signature_option
 @options.tensors_option("--outputs", help="What that run computes.")
@@ -38,19 +45,35 @@ _ROWS_SHOWN = 20
 @options.custom_op_options
 @options.json_option
 def command(
-    path: str, cost: bool, tags: str | None, op_list: str | None, as_json: bool, **run: Any
+    path: str,
+    nodes: str | None,
+    cost: bool,
+    tags: str | None,
+    op_list: str | None,
+    as_json: bool,
+    **run: Any,
 ) -> None:
     """Show what a model is and how to call it.
 
-    Lists its signatures or, if it has none, its likely inputs and outputs, with the dtypes and
-    shapes that the file records; then its variables and its ops.
+    Lists its signatures or, if it has none, its likely inputs and outputs with their inferred
+    shapes; then its variables and its ops. In a training graph, the forward pass comes first.
 
     \b
     Examples:
       tfg info saved_model/
+      tfg info saved_model/ --nodes '*conv*'
       tfg info frozen.pb --cost --shape image=1,224,224,3
     """
     run = {name: value for name, value in run.items() if value}
+    if nodes is not None:
+        if cost or run.keys() - {"signature"}:
+            raise click.UsageError("--nodes cannot be combined with --cost or its options")
+        listed = options.load_model(path, tags=tags, op_list=op_list).list_nodes(nodes, **run)
+        if as_json:
+            print_json({"nodes": listed})
+        else:
+            print_table(row for node in listed for row in _node_rows(node))
+        return
     if cost:
         found = options.load_model(path, tags=tags, op_list=op_list).cost(**run)
         (print_json if as_json else costs.print_cost)(found)
@@ -112,7 +135,19 @@ def _print_inputs_and_outputs(metagraph: MetaGraphReport) -> None:
     for side, tensors in likely.items():
         if tensors:
             _heading(f"likely {side}")
-            _print_first(list(map(_describe, tensors)))
+            _print_first([(*_describe(tensor), _remark(tensor)) for tensor in tensors])
+
+
+def _remark(tensor: TensorReport) -> str:
+    return "only for training" if tensor.get("training_only") else ""
+
+
+def _node_rows(node: NodeReport) -> list[tuple[str, ...]]:
+    """Return a row for each output of a node, or one row if it has none."""
+    outputs = node["outputs"]
+    names = [node["name"]] if len(outputs) == 1 else [each["tensor"] or "" for each in outputs]
+    rows = [(name, node["op"], *_type_cells(each)) for name, each in zip(names, outputs)]
+    return [*rows] or [(node["name"], node["op"], "", "")]
 
 
 def _print_variables(variables: list[VariableReport]) -> None:
@@ -121,7 +156,7 @@ def _print_variables(variables: list[VariableReport]) -> None:
         _print_first([(v["name"], *_type_cells(v)) for v in variables])
 
 
-def _print_first(rows: list[tuple[str, str, str]]) -> None:
+def _print_first(rows: list[tuple[str, ...]]) -> None:
     print_table(rows[:_ROWS_SHOWN], indent=2)
     if len(rows) > _ROWS_SHOWN:
         echo(f"  and {len(rows) - _ROWS_SHOWN:,} more, which --json lists")
