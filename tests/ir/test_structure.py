@@ -111,3 +111,19 @@ def test_the_symbol_table_follows_renames():
 def test_a_mistyped_name_gets_a_suggestion():
     with pytest.raises(KeyError, match="did you mean 'n0'"):
         chain(1)["N0"]
+
+
+@pytest.mark.parametrize("count", [3, 8, 9, 30])
+def test_uses_keep_their_order_however_many_there_are(count):
+    graph = chain(count)
+    x = graph["x"].output
+    readers = [graph[f"n{index}"] for index in range(count)]
+    for reader in readers:
+        reader.set_input(0, x)
+    readers[1].set_input(0, readers[0].output)
+    assert x.users == [readers[0], *readers[2:]]
+    readers[1].set_inputs([x, x])
+    assert x.uses[-3:] == [(readers[-1], 0), (readers[1], 0), (readers[1], 1)]
+    for reader in readers:
+        reader.drop_operands()
+    assert not graph["x"].is_used

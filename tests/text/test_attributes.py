@@ -10,7 +10,7 @@ from tfg_ir.errors import ParseError
 from tfg_ir.ir.attributes import ShapeAttr, TensorProtoAttr
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import BY_TEXT, FLOAT32, INT32, QINT8, QUINT16, STRING
-from tfg_ir.text.bulk_floats import format_floats
+from tfg_ir.text.bulk_floats import format_lists
 from tfg_ir.text.floats import FORMATS, format_float
 from tfg_ir.text.parser import parse
 from tfg_ir.text.printer import to_text
@@ -196,4 +196,6 @@ def test_bulk_and_single_formatting_agree():
             random.integers(0, 2**32, 2000, dtype="<u4"),
         ]
     )
-    assert format_floats(bits.tobytes()) == [format_float(b, FORMATS["f32"]) for b in bits.tolist()]
+    texts = [format_float(b, FORMATS["f32"]) for b in bits.tolist()]
+    assert format_lists(bits.tobytes(), [1] * len(bits)) == texts
+    assert format_lists(bits[:5].tobytes(), [3, 2]) == [", ".join(texts[:3]), ", ".join(texts[3:5])]

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 # Past this many control inputs, removing one moves the last into its place.
 _ORDERED_CONTROLS = 64
+# Past this many uses, a use-list becomes a dictionary, so that no edit costs its length.
+_FEW_USES = 8
 
 
 class Operation:
@@ -62,11 +64,12 @@ class Operation:
         self.device = device
         self.assigned_device = ""
         self.outputs: tuple[Value, ...]
-        if len(output_types) == 1:
+        count = len(output_types)
+        if count == 1:
             self.outputs = (Value(output_types[0], self, 0),)
         else:
             self.outputs = tuple([Value(type_, self, i) for i, type_ in enumerate(output_types)])
-        self.control = Value(CONTROL, self, len(output_types)) if has_control else None
+        self.control = Value(CONTROL, self, count) if has_control else None
         self.inputs: Sequence[Value] = NO_OPERANDS
         self.controls: Sequence[Value] = NO_OPERANDS
         self.regions: tuple[Region, ...] = ()
@@ -168,7 +171,7 @@ class Operation:
     def users(self) -> list[Operation]:
         """The operations that read an output or have a control dependency on this one, each
         once."""
-        return list({user: None for value in self.results for user, _ in value.use_list or ()})
+        return list({user: None for value in self.results for user, _ in value.use_list})
 
     def add_output(self, type: Type) -> Value:
         """Add an output, and return it. Unchecked: it may leave the model inconsistent."""
@@ -213,14 +216,17 @@ class Operation:
     def set_inputs(self, values: Iterable[Value]) -> None:
         """Replace all the data inputs. Unchecked: it may leave the model inconsistent."""
         new = Operands(values)
-        for slot, value in enumerate(self.inputs):
-            del value.use_list[self, slot]  # type: ignore[union-attr]
+        if self.inputs:
+            for slot, value in enumerate(self.inputs):
+                self._unlink(slot, value)
         self.inputs = new
-        for slot, value in enumerate(new):
-            if value.use_list is None:
-                value.use_list = {(self, slot): None}
+        slot = 0  # `enumerate` would cost more than the rest of this loop
+        for value in new:
+            if value.use_list:
+                self._link(slot, value)
             else:
-                value.use_list[self, slot] = None
+                value.use_list = ((self, slot),)
+            slot += 1  # noqa: SIM113
 
     def set_controls(self, values: Iterable[Value]) -> None:
         """Replace all the control inputs. Unchecked: it may leave the model inconsistent."""
@@ -273,7 +279,7 @@ class Operation:
 
     def control_slots(self, token: Value) -> list[int]:
         """Return where `token` is among `controls`, found from whichever side is narrower."""
-        uses = token.use_list or ()
+        uses = token.use_list
         if len(uses) < len(self.controls):
             return [slot for user, slot in uses if user is self and slot < 0]
         return [~index for index, other in enumerate(self.controls) if other is token]
@@ -288,12 +294,20 @@ class Operation:
                 op.set_controls(())
 
     def _link(self, slot: int, value: Value) -> None:
-        if value.use_list is None:
-            value.use_list = {}
-        value.use_list[self, slot] = None
+        uses = value.use_list
+        if isinstance(uses, dict):
+            uses[self, slot] = None
+        else:
+            uses += ((self, slot),)
+            value.use_list = uses if len(uses) <= _FEW_USES else dict.fromkeys(uses)
 
     def _unlink(self, slot: int, value: Value) -> None:
-        del value.use_list[self, slot]  # type: ignore[union-attr]
+        uses = value.use_list
+        if isinstance(uses, dict):
+            del uses[self, slot]
+        else:
+            index = uses.index((self, slot))
+            value.use_list = uses[:index] + uses[index + 1 :]
 
     # Structure
 
@@ -334,7 +348,7 @@ class Operation:
         """Delete the operation, or raise if another still uses it. Unchecked: it may leave the
         model inconsistent."""
         for value in self.results:
-            for user, _ in value.use_list or ():
+            for user, _ in value.use_list:
                 if user is not self and self not in user.ancestors():
                     reader = user.name or user.kind.name
                     raise EditError(f"cannot erase it, since {reader!r} uses it", node=self._name)

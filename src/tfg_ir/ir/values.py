@@ -28,8 +28,9 @@ class Value:
         self.op = op
         """The producer; `None` for an argument."""
         self.index = index
-        self.use_list: dict[Use, None] | None = None
-        """An ordered set, made on first use. Only `Operation` writes it."""
+        self.use_list: tuple[Use, ...] | dict[Use, None] = ()
+        """The uses, oldest first. Most values have few, and a tuple holds those in a fifth of the
+        memory that a dictionary takes. Only `Operation` writes it."""
 
     @property
     def block(self) -> Block | None:
@@ -61,17 +62,17 @@ class Value:
     @property
     def uses(self) -> list[Use]:
         """A snapshot of the uses, oldest first."""
-        return list(self.use_list or ())
+        return list(self.use_list)
 
     @property
     def users(self) -> list[Operation]:
         """A snapshot of the users, each once."""
-        return list({user: None for user, _ in self.use_list or ()})
+        return list({user: None for user, _ in self.use_list})
 
     @property
     def use_count(self) -> int:
         """How many operands it is."""
-        return len(self.use_list) if self.use_list else 0
+        return len(self.use_list)
 
     def replace_uses(self, new: Value, where: Callable[[Operation], bool] | None = None) -> None:
         """Make all users, or those that `where` accepts, read `new`. Unchecked: it may leave the

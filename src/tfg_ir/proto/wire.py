@@ -124,13 +124,14 @@ def partition(data: Buffer, number: int) -> tuple[list[Buffer], list[Field]]:
     others: list[Field] = []
     while position < end:
         # A graph has a field for each node, so sizes of one and two bytes are read in line.
-        if view[position] == wanted and position + 3 <= end:
-            size, start = view[position + 1], position + 2
+        if data[position] == wanted and position + 3 <= end:
+            size, start = data[position + 1], position + 2
             if size >= 0x80:
-                size, start = size - 0x80 + (view[start] << 7), start + 1
+                size, start = size - 0x80 + (data[start] << 7), start + 1
             if size < LARGE and start + size <= end:
                 position = start + size
-                payloads.append(view[start:position].tobytes())
+                payload = data[start:position]
+                payloads.append(payload if isinstance(payload, bytes) else payload.tobytes())
                 continue
         field = next(scan(view, position))
         position += len(field.encoded)

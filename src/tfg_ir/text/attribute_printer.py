@@ -42,12 +42,12 @@ class AttributePrinter:
         self.postponed: list[Tensor | attrs.TensorProtoAttr] = []
         """The tensor for each `GAP` that has been handed out, in order."""
         self.prepared: dict[int, str] = {}
-        """Literals that were formatted in bulk, by the `id` of their tensor."""
+        """The text of the tensors that were formatted in bulk, by their `id`."""
 
     def format(self, attribute: Attribute) -> str:
         text = attribute.printed
         if text is None:
-            text = self._format(attribute)
+            text = self.prepared.get(id(attribute)) or self._format(attribute)
             if len(text) <= _MAX_CACHED and GAP not in text:
                 attribute.printed = text
         return text
@@ -61,7 +61,8 @@ class AttributePrinter:
         parts = []
         for name in names:
             key, value = _format_key(name), entries[name]
-            parts.append(key if value is attrs.UNIT else f"{key} = {self.format(value)}")
+            text = value.printed or self.format(value)
+            parts.append(key if value is attrs.UNIT else f"{key} = {text}")
         return f"{{{', '.join(parts)}}}"
 
     def _format(self, attribute: Attribute) -> str:
@@ -128,8 +129,6 @@ class AttributePrinter:
         return text if attribute.payload is None else f"{text} {self.format(attribute.payload)}"
 
     def _tensor(self, tensor: Tensor | attrs.TensorProtoAttr) -> str:
-        if literal := self.prepared.get(id(tensor)):
-            return f"dense<{literal}>"
         if is_large(tensor):
             self.postponed.append(tensor)
             return GAP

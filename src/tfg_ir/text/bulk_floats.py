@@ -7,6 +7,8 @@ out. Numbers outside the usual range, or too near a rounding boundary for double
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tfg_ir.ir.tensors import Array
@@ -23,18 +25,23 @@ _LOWEST, _HIGHEST = 1e-9, 1e4
 _MARGIN = 1e-5
 _POWERS = 10.0 ** np.arange(23)
 
-# A row: sign, "0.00" before small numbers, digits with room for a point after each, "E-4", space.
-_FIRST_DIGIT = 5
-_SUFFIX = _FIRST_DIGIT + 2 * _LONG_DIGITS
-_WIDTH = _SUFFIX + 5
+# A row: sign, "0.00" before small numbers, digits with room for a point after each of the first
+# four, "E-4", and what separates it from the next.
+_FIRST_DIGIT, _POINTS = 5, 4
+_SUFFIX = _FIRST_DIGIT + _LONG_DIGITS + _POINTS
+_SEPARATOR = _SUFFIX + 4
+_WIDTH = _SEPARATOR + 2
 
 
-def format_floats(data: bytes) -> list[str]:
-    """Return the text of each of these little-endian numbers."""
+def format_lists(data: bytes, sizes: Sequence[int]) -> list[str]:
+    """Cut these little-endian numbers into lists of these sizes, and return the text of each
+    without brackets."""
     values = np.frombuffer(data, "<f4")
     with np.errstate(invalid="ignore"):
         magnitudes = np.abs(values).astype(np.float64)
-        is_sure = (magnitudes > _LOWEST) & (magnitudes < _HIGHEST) & (magnitudes % 1 != 0)
+        is_sure = (
+            (magnitudes > _LOWEST) & (magnitudes < _HIGHEST) & (np.floor(magnitudes) != magnitudes)
+        )
     magnitudes[~is_sure] = 0.1
 
     fractions, exponents = np.frexp(magnitudes)
@@ -52,11 +59,13 @@ def format_floats(data: bytes) -> list[str]:
     powers = np.where(is_short, short_powers, powers)
 
     rows = _rows(np.signbit(values), digits.astype(np.int32), powers.astype(np.int8), is_short)
-    texts = rows.T.tobytes().translate(None, b"\0").decode().split()
     unsure = np.flatnonzero(~is_sure)
-    for index, bits in zip(unsure.tolist(), values.view("<u4")[unsure].tolist()):
-        texts[index] = format_float(bits, FORMATS["f32"])
-    return texts
+    texts = [format_float(bits, FORMATS["f32"]) for bits in values.view("<u4")[unsure].tolist()]
+    characters = np.array(texts, f"S{_SEPARATOR}").view(np.uint8)
+    rows[:_SEPARATOR, unsure] = characters.reshape(-1, _SEPARATOR).T
+    rows[_SEPARATOR:] = [[ord(",")], [ord(" ")]]
+    rows[_SEPARATOR:, np.cumsum(sizes) - 1] = [[ord("\n")], [0]]
+    return rows.T.tobytes().translate(None, b"\0").decode().split("\n")[:-1]
 
 
 def _round(
@@ -100,12 +109,13 @@ def _rows(is_negative: Array, digits: Array, powers: Array, is_short: Array) -> 
         is_significant |= digit != 0
         if place == SHORT_DIGITS:
             is_significant |= is_short
-        put(_FIRST_DIGIT + 2 * place, digit + np.uint8(ord("0")), is_significant)
-        put(_FIRST_DIGIT + 2 * place + 1, ".", points == place)
+        column = _FIRST_DIGIT + place + min(place, _POINTS)
+        put(column, digit + np.uint8(ord("0")), is_significant)
+        if place < _POINTS:
+            put(column + 1, ".", points == place)
 
     rows[_SUFFIX] = np.where(is_short, ord("e"), ord("E")) * has_exponent
     rows[_SUFFIX + 1] = np.where(powers < 0, ord("-"), ord("+")) * has_exponent
     put(_SUFFIX + 2, "0", is_short)
     put(_SUFFIX + 3, (np.abs(powers) + ord("0")).astype(np.uint8), has_exponent)
-    rows[-1] = ord(" ")
     return rows

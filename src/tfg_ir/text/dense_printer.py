@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import binascii
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from tfg_ir.codec.mangling import is_quantized, mangle_tensor, needs_mangling
 from tfg_ir.ir.attributes import Attribute, TensorProtoAttr
 from tfg_ir.ir.tensors import Tensor
-from tfg_ir.ir.types import BOOL, FLOAT32, FLOAT64, DType
+from tfg_ir.ir.types import BOOL, FLOAT32, FLOAT64, DType, TensorType
+from tfg_ir.proto.wire import Buffer
 from tfg_ir.text.floats import FORMATS, format_float
 from tfg_ir.text.strings import quote
 
@@ -18,6 +18,7 @@ MAX_LISTED = 100
 """Tensors with more elements are written in hex."""
 
 _BULK_ELEMENTS = 8192
+_BULK_BYTES = 40 << 20
 _LARGE_BYTES = 2048
 _CHUNK_BYTES = 1 << 16
 
@@ -51,45 +52,71 @@ def nest(items: Sequence[str], shape: tuple[int, ...]) -> str:
 
 
 def format_in_bulk(attributes: Iterable[Attribute | None]) -> dict[int, str]:
-    """Return the literals of the small float32 tensors by `id`, if there are enough to repay
-    NumPy."""
-    tensors = [
-        (id(tensor), tensor.shape, tensor.data)
-        for tensor in attributes
-        if isinstance(tensor, Tensor)
-        and tensor.dtype is FLOAT32
-        and not isinstance(tensor.data, tuple)
-        and 4 < len(tensor.data) == 4 * tensor.size <= 4 * MAX_LISTED
-        and not tensor.is_splat
-    ]
-    data = b"".join([data for _, _, data in tensors])
-    if len(data) < 4 * _BULK_ELEMENTS:
+    """Return the text of the small float32 tensors by `id`, if there are enough to repay NumPy."""
+    by_shape: dict[tuple[int, ...], dict[int, Buffer]] = {}
+    for tensor in attributes:
+        if (
+            isinstance(tensor, Tensor)
+            and tensor.dtype is FLOAT32
+            and not isinstance(data := tensor.data, tuple)
+            and 4 < len(data) == 4 * math.prod(tensor.shape) <= 4 * MAX_LISTED
+            and not tensor.is_splat
+        ):
+            by_shape.setdefault(tensor.shape, {})[id(tensor)] = data
+    elements = b"".join([data for alike in by_shape.values() for data in alike.values()])
+    if len(elements) < 4 * _BULK_ELEMENTS:
         return {}
-    from tfg_ir.text.bulk_floats import format_floats
+    from tfg_ir.text.bulk_floats import format_lists
 
-    items, literals, end = tuple(format_floats(data)), {}, 0
-    for key, shape, stored in tensors:
-        start, end = end, end + len(stored) // 4
-        literals[key] = _template(shape) % items[start:end]
-    return literals
+    sizes: list[int] = []
+    for shape, alike in by_shape.items():
+        sizes += [shape[-1]] * (math.prod(shape[:-1]) * len(alike))
+    lists, texts, end = tuple(format_lists(elements, sizes)), {}, 0
+    for shape, alike in by_shape.items():
+        count = math.prod(shape[:-1])
+        template = (
+            f"dense<{nest(['[%s]'] * count, shape[:-1])}> : {TensorType(FLOAT32, shape).text}"
+        )
+        for key in alike:
+            start, end = end, end + count
+            texts[key] = template % lists[start:end]
+    return texts
 
 
-@lru_cache(maxsize=256)
-def _template(shape: tuple[int, ...]) -> str:
-    return nest(["%s"] * math.prod(shape), shape)
+def plain_hex(data: Buffer) -> bytes:
+    return binascii.b2a_hex(data).upper()
 
 
-def tensor_chunks(tensor: Tensor | TensorProtoAttr) -> Iterator[bytes]:
+def hex_encoder(tensors: Iterable[Tensor | TensorProtoAttr]) -> Callable[[Buffer], bytes]:
+    """Return the quickest way to write these tensors' bytes in hex, with NumPy's import counted."""
+    if sum(len(tensor.data) for tensor in tensors) < _BULK_BYTES:
+        return plain_hex
+    import numpy as np
+
+    digits = np.frombuffer(plain_hex(np.arange(2**16, dtype=np.uint16).tobytes()), np.uint32)
+
+    def table_hex(data: Buffer) -> bytes:
+        if len(data) % 2:
+            return plain_hex(data)
+        return digits.take(np.frombuffer(data, np.uint16), mode="wrap").tobytes()
+
+    return table_hex
+
+
+def tensor_chunks(
+    tensor: Tensor | TensorProtoAttr, to_hex: Callable[[Buffer], bytes] = plain_hex
+) -> Iterator[bytes]:
     """Yield all of its text but the type."""
     if isinstance(tensor, TensorProtoAttr) or needs_mangling(tensor):
         yield b'#tf_type<tensor_proto : "0x'
-        yield from _hex((mangle_tensor(tensor) if isinstance(tensor, Tensor) else tensor).data)
+        proto = mangle_tensor(tensor) if isinstance(tensor, Tensor) else tensor
+        yield from map(to_hex, _chunks(proto.data))
         yield b'">'
     elif isinstance(tensor.data, tuple) or tensor.size <= MAX_LISTED or tensor.is_splat:
         yield f"dense<{_listed(tensor)}>".encode()
     else:
         yield b'dense<"0x'
-        yield from _hex(tensor.data)
+        yield from map(to_hex, _chunks(tensor.data))
         yield from _repeats(tensor)
         yield b'">'
 
@@ -109,15 +136,15 @@ def _listed(tensor: Tensor) -> str:
     return nest(items + items[-1:] * (tensor.size - tensor.stored_count), tensor.shape)
 
 
-def _hex(data: bytes | memoryview) -> Iterator[bytes]:
+def _chunks(data: Buffer) -> Iterator[Buffer]:
     view = memoryview(data)
     for start in range(0, len(view), _CHUNK_BYTES):
-        yield binascii.b2a_hex(view[start : start + _CHUNK_BYTES]).upper()
+        yield view[start : start + _CHUNK_BYTES]
 
 
 def _repeats(tensor: Tensor) -> Iterator[bytes]:
     assert not isinstance(tensor.data, tuple)
     width = tensor.dtype.itemsize
-    last = b"".join(_hex(tensor.data[-width:]))
+    last = plain_hex(tensor.data[-width:])
     for remaining in range(tensor.size - tensor.stored_count, 0, -_CHUNK_BYTES):
         yield last * min(remaining, _CHUNK_BYTES)

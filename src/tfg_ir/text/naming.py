@@ -95,16 +95,22 @@ class ValueNames(dict[Value, str]):
         return "%outs" if family in syntax.FUNCTIONAL_FAMILIES else _as_value_name(kind.name)
 
     def _name_results(self, ops: list[Operation]) -> None:
-        stems, unique = self._stems, self._unique
+        stems, unique, bare, suffixed = self._stems, self._unique, self._bare, self._suffixed
         for op in ops:
             stem = stems.get(op.kind)
             if stem is None:
                 stem = stems[op.kind] = self._stem(op.kind)
             outputs, control = op.outputs, op.control
+            if control is not None and len(outputs) == 1 and stem in bare and "%ctl" in bare:
+                # What `_unique` would give, for nearly every node of a large graph.
+                suffix = len(suffixed)
+                name, token = f"{stem}_{suffix}", f"%ctl_{suffix + 1}"
+                if name not in bare and token not in bare:
+                    self[outputs[0]], self[control] = name, token
+                    suffixed += stem, "%ctl"
+                    continue
             if stem and control is not None:
-                if len(outputs) == 1:
-                    self[outputs[0]] = unique(stem)
-                elif outputs:
+                if outputs:
                     self._name_group(outputs, unique(stem))
                 self[control] = unique("%ctl")
             elif results := op.results:

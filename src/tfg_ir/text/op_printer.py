@@ -12,7 +12,7 @@ from tfg_ir.ir.types import FunctionType
 from tfg_ir.ir.values import Value
 from tfg_ir.text import syntax
 from tfg_ir.text.attribute_printer import GAP, AttributePrinter
-from tfg_ir.text.dense_printer import tensor_chunks
+from tfg_ir.text.dense_printer import hex_encoder, plain_hex, tensor_chunks
 from tfg_ir.text.location_printer import Locations
 from tfg_ir.text.naming import ValueNames
 from tfg_ir.text.strings import quote, to_bytes
@@ -52,16 +52,18 @@ class OpPrinter(AttributePrinter):
         self.default_dialect = "builtin" if syntax.family(root.kind) in syntax.CONTAINERS else "tfg"
         self._sink = sink
         self._elide = style.elide
-        self._pieces: list[str] = []
-        self.write = self._pieces.append
+        self.pieces: list[str] = []
+        self.write = self.pieces.append
 
     def flush(self) -> None:
         """Send out what has been written, with the large tensors in their gaps."""
-        first, *rest = to_bytes("".join(self._pieces)).split(GAP.encode())
-        self._pieces.clear()
+        text = to_bytes("".join(self.pieces))
+        first, *rest = text.split(GAP.encode()) if self.postponed else [text]
+        self.pieces.clear()
         self._sink(first)
+        to_hex = plain_hex if self._elide else hex_encoder(self.postponed)
         for tensor, after in zip(self.postponed, rest, strict=True):
-            for chunk in [syntax.ELIDED.encode()] if self._elide else tensor_chunks(tensor):
+            for chunk in [syntax.ELIDED.encode()] if self._elide else tensor_chunks(tensor, to_hex):
                 self._sink(chunk)
             self._sink(after)
         self.postponed.clear()

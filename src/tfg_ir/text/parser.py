@@ -7,7 +7,7 @@ regular expression and a cache; all else, and every error, goes through the gene
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from tfg_ir.dialect.graphs import Module
 from tfg_ir.ir.attributes import DictAttr
@@ -36,9 +36,10 @@ _NODE = re.compile(
     rf"(?:{_NAME}(?:, |:([1-9][0-9]{{0,8}}), )|){_NAME} = ([A-Za-z_][A-Za-z0-9_]*+)"
     rf"(?:\({_OPERANDS}\)|)(?: \[{_OPERANDS}\]|)"
     rf"(?: device\({_PLAIN_STRING}\)|)(?: name\({_PLAIN_STRING}\)|)"
-    rf"(?=(?: [{{:]| loc\(|{_NEXT_LINE}))()(?:(.{{0,300}}+){_NEXT_LINE}|)"
+    rf"(.{{0,300}}+(?:{_NEXT_LINE}|))"
 )
-_TOKEN, _KIND, _INPUTS, _CONTROLS, _TAIL_START, _TAIL = 3, 4, 5, 6, 9, 10
+_TOKEN, _KIND, _INPUTS, _CONTROLS, _TAIL = 3, 4, 5, 6, 9
+_TAIL_START = re.compile(rf" [{{:]| loc\(|{_NEXT_LINE}")
 _CONSTANT = re.compile(
     rf"( \{{dtype = \w++, value = dense<)(?=[-0-9\[])([^>]++)(> : .{{0,300}}+){_NEXT_LINE}"
 )
@@ -61,22 +62,6 @@ def parse(
 
 _Tail = tuple[DictAttr, Sequence[Type], Sequence[Type]]
 """The attributes, input types and output types after a node's name. Many nodes share theirs."""
-
-
-def _known_operands(
-    values: Mapping[str, Value], text: str, types: Sequence[Type]
-) -> Sequence[Value]:
-    """Return the operands if they are one or two values that are already defined, as for most
-    nodes, and else nothing."""
-    if len(types) == 1:
-        only = values.get(text)
-        return (only,) if only and only.type is types[0] else ()
-    if len(types) == 2:
-        first, _, second = text.partition(", ")
-        left, right = values.get(first), values.get(second)
-        if left and right and left.type is types[0] and right.type is types[1]:
-            return left, right
-    return ()
 
 
 class _Parser(OpParser):
@@ -121,13 +106,11 @@ class _Parser(OpParser):
         controls: Sequence[Value] | None
         end: int | None
         while found := match(text, position):
-            first, count, token, word, data, control_text, device, name, _, tail_text = (
-                found.groups()
-            )
+            first, count, token, word, data, control_text, device, name, rest = found.groups("")
             kind = kinds.get(word) or self._node_kind(word)
             if kind is None:
                 break
-            tail, end = tails.get(tail_text), found.end()
+            tail, end = tails.get(rest), found.end()
             if tail is None:
                 tail, end = self._constant_tail(found) or self._new_tail(found)
                 if tail is None:
@@ -136,20 +119,23 @@ class _Parser(OpParser):
             if len(output_types) != (int(count) if count else 1 if first else 0):
                 break
 
-            inputs = controls = ()
-            if data or input_types:
-                inputs = (data and _known_operands(values, data, input_types)) or self._operands(
-                    data or "", input_types, found.start(_INPUTS)
-                )
-            if control_text:
-                tokens = [CONTROL] * (control_text.count(",") + 1)
-                controls = self._operands(control_text, tokens, found.start(_CONTROLS))
+            # Most nodes read one or two values that are already defined.
+            inputs = None if data or input_types else ()
+            if len(input_types) == 1:
+                if (only := values.get(data)) and only.type is input_types[0]:
+                    inputs = (only,)
+            elif len(input_types) == 2:
+                one, _, other = data.partition(", ")
+                left, right = values.get(one), values.get(other)
+                if left and right and left.type is input_types[0] and right.type is input_types[1]:
+                    inputs = left, right
+            if inputs is None:
+                inputs = self._operands(data, input_types, found.start(_INPUTS))
+            controls = self._controls(control_text, found.start(_CONTROLS)) if control_text else ()
             if inputs is None or controls is None:
                 break
 
-            op = Operation(
-                kind, inputs, output_types, attributes, name or "", device or "", controls
-            )
+            op = Operation(kind, inputs, output_types, attributes, name, device, controls)
             op.location = new_tuple(SourceLocation, (source, found.start(_KIND)))
             nodes.append(op)
             if (
@@ -183,22 +169,27 @@ class _Parser(OpParser):
     def _constant_tail(self, found: re.Match[str]) -> tuple[_Tail, int] | None:
         """Return the tail of a constant that is like an earlier one, and where the next line
         starts."""
-        constant = _CONSTANT.match(self.text, found.start(_TAIL_START))
-        example = constant and self._constants.get(constant.group(1, 3))
-        if not (constant and example):
+        constant = _CONSTANT.match(self.text, found.start(_TAIL))
+        if constant is None:
+            return None
+        before, literal, after = constant.groups()
+        example = self._constants.get((before, after))
+        if example is None:
             return None
         like, (attributes, input_types, output_types) = example
-        tensor = plain_decimals(constant[2], like.dtype, like.shape)
+        tensor = plain_decimals(literal, like.dtype, like.shape)
         if tensor is None:
             return None
         tail = DictAttr({**attributes.entries, "value": tensor}), input_types, output_types
-        if found[_TAIL] and not constant[2].startswith("["):
+        if literal[0] != "[" and found.end() == constant.end() and "\n" in found[_TAIL]:
             self._tails[found[_TAIL]] = tail
         return tail, constant.end()
 
     def _new_tail(self, found: re.Match[str]) -> tuple[_Tail | None, None]:
         """Parse a tail by the general rules, which leave the position after it."""
-        start, text = found.start(_TAIL_START), self.text
+        start, text = found.start(_TAIL), self.text
+        if not _TAIL_START.match(text, start):
+            return None, None
         self.advance(start)
         attributes = self.optional_dictionary()
         input_types, output_types = node_types(self)
@@ -206,12 +197,15 @@ class _Parser(OpParser):
         if has_slots or CONTROL in input_types:
             return None, None
         tail = attributes, input_types, output_types or ()
-        if found[_TAIL] is not None and self.position == found.end():
+        if self.position == found.end() and "\n" in found[_TAIL]:
             self._tails[found[_TAIL]] = tail
         constant, tensor = _CONSTANT.match(text, start), attributes.typed("value", Tensor)
         if constant and tensor and self.position == constant.end():
             self._constants[constant.group(1, 3)] = tensor, tail
         return tail, None
+
+    def _controls(self, text: str, start: int) -> list[Value] | None:
+        return self._operands(text, [CONTROL] * (text.count(",") + 1), start)
 
     def _operands(self, text: str, types: Sequence[Type], start: int) -> list[Value] | None:
         names, values = text.split(", "), self.scopes.values

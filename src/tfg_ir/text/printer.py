@@ -70,18 +70,18 @@ class _Printer(OpPrinter):
         self.flush()
 
     def operations(self, block: Block) -> None:
-        ops, indent, write = block.ops(), self.indent, self.write
+        ops, indent, pieces = block.ops(), self.indent, self.pieces
         is_plain = not (self.generic or self.locations)
         for start in range(0, len(ops), _BATCH):
             batch = ops[start : start + _BATCH]
             self.prepared = format_in_bulk([op.attributes.entries.get("value") for op in batch])
             for op in batch:
                 if is_plain and (text := self._node(op)):
-                    write(f"{indent}{text}\n")
+                    pieces += indent, text, "\n"
                 else:
-                    write(indent)
+                    self.write(indent)
                     self._operation(op)
-                    write("\n")
+                    self.write("\n")
             self.flush()
 
     def _operation(self, op: Operation) -> None:
@@ -110,45 +110,43 @@ class _Printer(OpPrinter):
     def _node(self, op: Operation) -> str | None:
         """Return the text of a TensorFlow node, unless it is something else, or malformed."""
         known, names = self._node_names[self.default_dialect], self.names
-        text = known.get(op.kind)
-        if text is None:
-            text = known[op.kind] = self._node_name(op.kind)
-        control, inputs, outputs = op.control, op.inputs, op.outputs
-        if not text or control is None or op.regions:
+        word = known.get(op.kind)
+        if word is None:
+            word = known[op.kind] = self._node_name(op.kind)
+        control, inputs, outputs, name = op.control, op.inputs, op.outputs, op.name
+        if not word or control is None or op.regions:
             return None
 
         if len(inputs) == 1:
-            text, types = f"{text}({names[inputs[0]]})", inputs[0].type.text
+            operands, types = f"({names[inputs[0]]})", inputs[0].type.text
         elif len(inputs) == 2:
-            left, right = inputs
-            text = f"{text}({names[left]}, {names[right]})"
+            left, right = inputs[0], inputs[1]
+            operands = f"({names[left]}, {names[right]})"
             types = f"{left.type.text}, {right.type.text}"
         elif inputs:
-            text, types = f"{text}({self.values(inputs)})", format_types(inputs)
+            operands, types = f"({self.values(inputs)})", format_types(inputs)
         else:
-            types = ""
+            operands = types = ""
         if len(outputs) == 1:
-            text = f"{names[outputs[0]]}, {names[control]} = {text}"
+            results = f"{names[outputs[0]]}, {names[control]} = "
             types = f" : ({types}) -> ({outputs[0].type.text})"
         elif not outputs and types.startswith("("):
             return None  # an input of function type would read as the signature
         else:
-            text = self.names.definition(op) + text
+            results = names.definition(op)
             types = (
                 f" : ({types}) -> ({format_types(outputs)})" if outputs else types and f" : {types}"
             )
-        if CONTROL.text in types:
+        if "!" in types and CONTROL.text in types:
             return None
 
         if op.controls:
             if any(value.type is not CONTROL for value in op.controls):
                 return None
-            text = f"{text} [{self.values(op.controls)}]"
-        if op.device or op.assigned_device or not (name := op.name):
-            keywords = format_keywords(op)
-        else:
-            keywords = f" name({quote_name(name)})"
+            operands = f"{operands} [{self.values(op.controls)}]"
         attributes = op.attributes
-        if not attributes.entries:
-            return f"{text}{keywords}{types}"
-        return f"{text}{keywords} {attributes.printed or self.format(attributes)}{types}"
+        entries = attributes.printed or self.format(attributes) if attributes.entries else ""
+        space = entries and " "
+        if name and not (op.device or op.assigned_device):
+            return f"{results}{word}{operands} name({quote_name(name)}){space}{entries}{types}"
+        return f"{results}{word}{operands}{format_keywords(op)}{space}{entries}{types}"

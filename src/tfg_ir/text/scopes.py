@@ -74,6 +74,8 @@ class Scopes:
 
     def leave(self, size: int) -> None:
         """Forget all that was defined since the table had this size."""
+        if not size:
+            self.values = _large_table()
         for _ in range(len(self.values) - size):
             self.values.popitem()
 

@@ -70,15 +70,16 @@ class UpstreamScope(Scope):
         self.dangling: dict[bytes, tuple[str, str]] = {}
 
     def add(self, nodes: Sequence[Node]) -> None:
-        self.nodes = {node.name: node for node in reversed(nodes)}
+        self.nodes = {node[1]: node for node in reversed(nodes)}
         if len(self.nodes) == len(nodes) and self.nodes.keys().isdisjoint(self.arguments):
             self.expect(nodes)
             self.connect(nodes)
         else:
             for node in nodes:
+                _, name, _, _ = node
                 self.connect([node])
-                self.nodes[node.name] = node
-                self.arguments.pop(node.name, None)
+                self.nodes[name] = node
+                self.arguments.pop(name, None)
                 self.tensors.clear()
         if self.dangling:
             edges = sorted(self.dangling.values())

@@ -17,7 +17,6 @@ from tfg_ir.compat.tools.driver import (
 from tfg_ir.compat.tools.flags import COMMON_FLAGS, Flag, Flags, answer_about
 from tfg_ir.dialect.graphs import Module
 from tfg_ir.errors import Error, FormatError
-from tfg_ir.formats.detect import binary_format
 from tfg_ir.formats.files import decode_text
 from tfg_ir.proto.wire import Buffer
 
@@ -56,6 +55,7 @@ def run(arguments: Sequence[str]) -> None:
 
 def _to_mlir(flags: Flags) -> None:
     from tfg_ir.compat.graphdef.importer import import_as_upstream
+    from tfg_ir.formats.detect import binary_format
 
     data = read_input(flags)
     try:

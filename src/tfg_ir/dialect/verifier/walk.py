@@ -19,7 +19,7 @@ from tfg_ir.ir.values import Value
 
 Diagnostics = Iterator[Diagnostic]
 
-_KEYWORDS = frozenset({"_mlir_device", "_mlir_assigned_device", "_mlir_name"})
+_KEYWORDS = ("_mlir_assigned_device", "_mlir_device", "_mlir_name")
 
 
 class Verifier:
@@ -117,9 +117,11 @@ class Verifier:
 def _empty_keyword_diagnostics(ops: list[Operation]) -> Diagnostics:
     """Yield an error for each empty name or device, which the parser leaves among the
     attributes."""
+    assigned_device, device, name = _KEYWORDS
     for op in ops:
-        if not _KEYWORDS.isdisjoint(op.attributes.entries):
-            for key in sorted(_KEYWORDS):
+        entries = op.attributes.entries
+        if assigned_device in entries or device in entries or name in entries:
+            for key in _KEYWORDS:
                 if op.attributes.get(key) is StringAttr(""):
                     advice = "Only insert this attribute when it has a value"
                     yield op_error(op, f"{key} has empty value. {advice}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from tfg_ir.dialect.graphs import Function, Module, declared_name
@@ -44,24 +44,24 @@ class ValueLabels(dict[Value, bytes]):
     ) -> None:
         self.module = module
         self.nodes = [op for op in ops if op.kind is not MISSING and op.kind is not GET_RESULT]
-        self._texts = [name.encode("utf-8", "surrogateescape") for name in self.choose(taken)]
-        self.labels = [varint(len(text)) + text for text in self._texts]
-        """The label of each of `nodes`."""
-        self.expect()
+        self._names = self.choose(taken)
 
     def choose(self, taken: Collection[str]) -> Sequence[str]:
         fallbacks = (op.kind.name.lstrip("_") or "node" for op in self.nodes)
         return distinct_names([op.name for op in self.nodes], fallbacks, taken)
 
-    def expect(self) -> None:
-        """Precompute the labels of the values that are likely to be read."""
-        for op, text, label in zip(self.nodes, self._texts, self.labels):
+    def labelled_nodes(self) -> Iterator[tuple[Operation, bytes]]:
+        """Yield each node with its label, and note that its first output has the same."""
+        for op, name in zip(self.nodes, self._names):
+            text = name.encode("utf-8", "surrogateescape")
+            label = varint(len(text)) + text
             if text and op.outputs and op.kind.is_standard:
                 self[op.outputs[0]] = label
+            yield op, label
 
     @cached_property
-    def _text_of(self) -> dict[Operation, bytes]:
-        return dict(zip(self.nodes, self._texts))
+    def _name_of(self) -> dict[Operation, str]:
+        return dict(zip(self.nodes, self._names))
 
     @staticmethod
     def label(text: bytes) -> bytes:
@@ -81,9 +81,9 @@ class ValueLabels(dict[Value, bytes]):
     def node(self, op: Operation) -> bytes:
         if op.kind is MISSING:
             return to_bytes(op.name)
-        if op not in self._text_of:
+        if op not in self._name_of:
             raise FormatError(f"it reads {op.name or op.kind.name!r}, which is not in its graph")
-        return self._text_of[op]
+        return to_bytes(self._name_of[op])
 
     def tensor(self, op: Operation, index: int) -> bytes:
         kind = op.kind
@@ -113,8 +113,8 @@ class FunctionLabels(ValueLabels):
         self.arguments: dict[Value, bytes] = dict(zip(arguments, texts))
         self._outputs: dict[Operation, Sequence[bytes]] = {}
 
-    def expect(self) -> None:
-        pass
+    def labelled_nodes(self) -> Iterator[tuple[Operation, bytes]]:
+        return zip(self.nodes, map(self.label, map(to_bytes, self._names)))
 
     def text(self, value: Value) -> bytes:
         return self.arguments[value] if value in self.arguments else super().text(value)

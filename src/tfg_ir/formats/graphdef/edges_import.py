@@ -39,14 +39,14 @@ class Scope:
         self.nodes: dict[bytes, Node] = {}
         self.tensors: dict[bytes, Value] = {}
         """Those known so far, as the exporter would write them."""
-        self.missing: dict[bytes, Node] = {}
+        self.missing: dict[bytes, Operation] = {}
         self.found_outputs: dict[Operation, list[Value]] = {}
         """The outputs of the nodes that have as many as are read."""
         self._dtypes: dict[Operation, Sequence[DType]] = {}
 
     def add(self, nodes: Sequence[Node]) -> None:
         """Put the nodes in the block, with their edges."""
-        self.nodes = {node.name: node for node in nodes}
+        self.nodes = {node[1]: node for node in nodes}
         if len(self.nodes) != len(nodes):
             self._check_unique(nodes)
         self.expect(nodes)
@@ -58,21 +58,25 @@ class Scope:
 
     def _check_unique(self, nodes: Iterable[Node]) -> None:
         first: dict[bytes, int] = {}
-        for index, node in enumerate(nodes):
-            if node.name and first.setdefault(node.name, index) != index:
-                places = f"nodes #{first[node.name] + 1} and #{index + 1}"
-                raise FormatError(f"duplicate name: {places} both have it", node=node.op.name)
+        for index, (op, name, _, _) in enumerate(nodes):
+            if name and first.setdefault(name, index) != index:
+                places = f"nodes #{first[name] + 1} and #{index + 1}"
+                raise FormatError(f"duplicate name: {places} both have it", node=op.name)
 
     def connect(self, nodes: Iterable[Node]) -> None:
-        known, append = self.tensors.get, self.block.append
+        tensors, ops = self.tensors, []
         for op, _, inputs, _ in nodes:
             if inputs:
-                values = [*map(known, inputs)]
-                if all(values):
-                    op.set_inputs(values)  # type: ignore[arg-type]
+                values = []
+                for text in inputs:
+                    if (value := tensors.get(text)) is None:
+                        self._connect_slowly(op, inputs)
+                        break
+                    values.append(value)
                 else:
-                    self._connect_slowly(op, inputs)
-            append(op)
+                    op.set_inputs(values)
+            ops.append(op)
+        self.block.extend(ops)
 
     def _connect_slowly(self, op: Operation, inputs: list[bytes]) -> None:
         edges = [edge for text in inputs for edge in self.resolve(text, op)]
@@ -101,7 +105,7 @@ class Scope:
         return edges
 
     def control(self, name: bytes) -> Value:
-        return self.node(name).op.token
+        return self.node(name)[0].token
 
     def data(self, text: bytes) -> list[Edge]:
         name, colon, digits = text.rpartition(b":")
@@ -109,24 +113,20 @@ class Scope:
         if index is None or index >= MAX_RESULTS:
             name, index = text, 0
         usual = b"%b:%d" % (name, index) if index else name
-        node = self.node(name)
-        if node.template.segments is None:
-            return [(self.output(node.op, index), usual)]
-        if index < len(node.op.outputs):
-            return [(node.op.outputs[index], usual)]
+        op, _, _, template = self.node(name)
+        if template.segments is None:
+            return [(self.output(op, index), usual)]
+        if index < len(op.outputs):
+            return [(op.outputs[index], usual)]
         return [(self.output(self.stand_in(text), 0), text)]
 
     def node(self, name: bytes) -> Node:
-        if name not in self.nodes:
-            self.stand_in(name)
-            return self.missing[name]
-        return self.nodes[name]
+        return self.nodes.get(name) or (self.stand_in(name), name, [], _MISSING_TEMPLATE)
 
     def stand_in(self, name: bytes) -> Operation:
         if name not in self.missing:
-            op = Operation(MISSING, name=to_str(name))
-            self.missing[name] = Node(op, name, [], _MISSING_TEMPLATE)
-        return self.missing[name].op
+            self.missing[name] = Operation(MISSING, name=to_str(name))
+        return self.missing[name]
 
     def output(self, op: Operation, index: int) -> Value:
         if op not in self.found_outputs:
@@ -139,13 +139,12 @@ class Scope:
 
     def finish(self) -> None:
         """Add the missing nodes and settle the outputs. Call it when nothing is left to resolve."""
-        for node in self.missing.values():
-            self.block.append(node.op)
+        self.block.extend([*self.missing.values()])
         for op, outputs in self.found_outputs.items():
             op.outputs, op.token.index = tuple(outputs), len(outputs)
-        for node in (*self.missing.values(), *self.nodes.values()):
-            if node.template.segments is None:
-                self.type_outputs(node.op)
+        untyped = [op for op, _, _, template in self.nodes.values() if template.segments is None]
+        for op in (*self.missing.values(), *untyped):
+            self.type_outputs(op)
 
     def type_outputs(self, op: Operation) -> None:
         """Give opaque outputs the dtypes that their readers' attributes declare, since upstream's
@@ -222,6 +221,10 @@ class FunctionScope(Scope):
 class GenericScope(FunctionScope):
     """In a generic function a node has one opaque output, from which `get_result` picks."""
 
+    def connect(self, nodes: Iterable[Node]) -> None:
+        for node in nodes:  # one at a time, so that each `get_result` stands before its reader
+            super().connect([node])
+
     def type_outputs(self, op: Operation) -> None:
         pass
 
@@ -235,7 +238,7 @@ class GenericScope(FunctionScope):
         if name in self.arguments and (name not in self.nodes or not digits):
             source: Value = self.arguments[name][0]
         else:
-            source = self.output(self.node(name).op, 0)
+            source = self.output(self.node(name)[0], 0)
         op = get_result(source, output, index, extra)
         self.block.append(op)
         return [(op.output, text)]

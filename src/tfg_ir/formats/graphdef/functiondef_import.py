@@ -45,7 +45,7 @@ def import_function(parts: FunctionParts, reader: NodeReader) -> Function:
     is_generic = any(arg.type_attr or arg.number_attr or arg.type_list_attr for arg in args)
     nodes = [] if is_generic else reader.read(parts.nodes, NodeScope.FUNCTION)
     if reader.has_seen_placeholder and not is_generic:
-        is_generic = any(holds_placeholder(node.op.attributes) for node in nodes)
+        is_generic = any(holds_placeholder(op.attributes) for op, _, _, _ in nodes)
     if is_generic:
         nodes = reader.read(parts.nodes, NodeScope.GENERIC_FUNCTION)
     function = SignatureReader(reader.decoder, is_generic).function(header)

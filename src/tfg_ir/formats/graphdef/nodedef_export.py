@@ -43,10 +43,10 @@ class NodeWriter:
         them."""
         chunks: list[Buffer] = []
         small = bytearray()
-        tag, known = varint(number << 3 | DELIMITED), self._shared
+        tag, known, label_of = varint(number << 3 | DELIMITED), self._shared, names.get
         graph = names.nodes[0].parent if names.nodes else None
         spelled = graph.source_details.inputs if isinstance(graph, Graph) else {}
-        for op, label in zip(names.nodes, names.labels):
+        for op, label in names.labelled_nodes():
             try:
                 key = op.kind, id(op.attributes), op.device, op.assigned_device
                 shared = known.get(key)
@@ -61,7 +61,7 @@ class NodeWriter:
                     )
                 else:
                     for value in inputs:
-                        fields.append(names[value])
+                        fields.append(label_of(value) or names[value])
             except Error as error:
                 error.node = op.name or op.kind.name
                 raise

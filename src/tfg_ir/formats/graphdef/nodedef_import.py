@@ -74,11 +74,8 @@ class Template(NamedTuple):
     location: Location = None
 
 
-class Node(NamedTuple):
-    op: Operation
-    name: bytes
-    inputs: list[bytes]
-    template: Template
+Node = tuple[Operation, bytes, list[bytes], Template]
+"""An operation, the name and the inputs of its `NodeDef`, and its template."""
 
 
 class NodeReader:
@@ -102,47 +99,43 @@ class NodeReader:
         self._declared_outputs = 0
 
     def read(self, encoded: Iterable[Buffer], place: NodeScope) -> list[Node]:
-        nodes, templates, new = [], self._templates[place], tuple.__new__
+        nodes, templates = [], self._templates[place]
         for data in encoded:
-            parts = split_usual(data) if type(data) is bytes else None
-            template = parts and templates.get((parts[1], parts[3]))
-            if parts and template:
-                name, _, inputs, _ = parts
+            if type(data) is bytes and (parts := split_usual(data)):
+                name, op_name, inputs, details = parts
+                try:
+                    template = templates.get((op_name, details)) or self._new_template(
+                        name, op_name, details, place
+                    )
+                except OutOfOrder:
+                    name, inputs, template = self._read_unusual(data, place)
             else:
-                name, inputs, template = self._read_new(data, parts, place)
+                name, inputs, template = self._read_unusual(data, place)
             kind, attributes, types, _, device, assigned_device, location = template
             if len(types) > 1:
                 self.declare_outputs(len(types))
             text = name.decode("utf-8", "surrogateescape")
             op = Operation(kind, (), types, attributes, text, device)
             op.assigned_device, op.location = assigned_device, location
-            nodes.append(new(Node, (op, name, inputs, template)))
+            nodes.append((op, name, inputs, template))
         return nodes
 
-    def _read_new(
-        self, data: Buffer, parts: tuple[bytes, bytes, list[bytes], bytes] | None, place: NodeScope
-    ) -> tuple[bytes, list[bytes], Template]:
-        if parts is not None:
-            name, op, inputs, details = parts
-            try:
-                return name, inputs, self._shared_template(name, op, details, place)
-            except OutOfOrder:
-                pass
+    def _read_unusual(self, data: Buffer, place: NodeScope) -> tuple[bytes, list[bytes], Template]:
+        """Return the name, the inputs and the template of a node that is large, or whose fields are
+        out of order."""
         name, op, inputs, pieces = split_any(data)
-        if len(data) < LARGE:
-            return name, inputs, self._shared_template(name, op, b"".join(pieces), place)
-        return name, inputs, self.template(to_str(name), to_str(op), Details.of(pieces), place)
+        if len(data) >= LARGE:
+            return name, inputs, self.template(to_str(name), to_str(op), Details.of(pieces), place)
+        details = b"".join(pieces)
+        known = self._templates[place].get((op, details))
+        return name, inputs, known or self._new_template(name, op, details, place)
 
-    def _shared_template(
-        self, name: bytes, op: bytes, details: bytes, place: NodeScope
-    ) -> Template:
-        templates = self._templates[place]
-        template = templates.get((op, details))
-        if template is None and op == b"Const":
+    def _new_template(self, name: bytes, op: bytes, details: bytes, place: NodeScope) -> Template:
+        if op == b"Const":
             template = self._constant_template(name, details, place)
-        elif template is None:
+        else:
             template = self.template(to_str(name), to_str(op), Details.of([details]), place)
-        templates[op, details] = template
+        self._templates[place][op, details] = template
         return template
 
     def _constant_template(self, name: bytes, details: bytes, place: NodeScope) -> Template:
@@ -151,7 +144,7 @@ class NodeReader:
         )
         for constant, like in earlier:
             if constant and (attributes := constant.instantiate(details)):
-                return Template(like.kind, attributes, *like[2:])
+                return tuple.__new__(Template, (like[0], attributes, *like[2:]))
         template = self.template(to_str(name), "Const", Details.of([details]), place)
         if len(earlier) < _TEMPLATES_OF_A_LENGTH:
             earlier.append((ConstTemplate.of(details, template.attributes), template))
