@@ -90,8 +90,7 @@ class _Checks:
         yield from self._reference_diagnostics(graph)
         blocks = [graph.body]
         for block in blocks:
-            ops = block.ops()
-            for op in ops:
+            for op in block.ops():
                 if _cache_key(op) in self._sound:
                     continue
                 if op.regions:
@@ -105,7 +104,7 @@ class _Checks:
                     elif not (found or in_generic) and self._definitions.covers(op):
                         self._sound.add(_cache_key(op))
                     yield from found
-            yield from _duplicate_diagnostics(ops, arguments if block is graph.body else set())
+            yield from _duplicate_diagnostics(block, arguments if block is graph.body else set())
             yield from _cycle_diagnostics(block)
 
     def _node_diagnostics(self, op: Operation, in_generic: bool) -> list[Diagnostic]:
@@ -167,7 +166,10 @@ def _cache_key(op: Operation) -> Hashable:
     key: list[object] = [op.kind, len(op.inputs), id(op.attributes)]
     if type(value := entries.get("value")) is Tensor:
         # Constants all differ, but not in a way that matters here.
-        key[-1] = *entries, *[value.dtype if item is value else item for item in entries.values()]
+        if len(entries) == 2 and "dtype" in entries:
+            key[-1] = entries["dtype"], value.dtype
+        else:
+            key[-1] = frozenset({**entries, "value": value.dtype}.items())
     for operand in op.inputs:
         key.append(operand.type)
     for result in op.outputs:
@@ -210,9 +212,11 @@ def _argument_names(graph: Graph) -> set[str]:
     return set(filter(None, map(declared_name, graph.argument_attributes)))
 
 
-def _duplicate_diagnostics(ops: list[Operation], arguments: set[str]) -> Diagnostics:
+def _duplicate_diagnostics(block: Block, arguments: set[str]) -> Diagnostics:
+    if len(block.names) == len(block) and block.names.keys().isdisjoint(arguments):
+        return
     seen: set[str] = set()
-    for op in ops:
+    for op in block.ops():
         name = op.name
         if name in seen:
             yield error(op, "an earlier node has the same name")

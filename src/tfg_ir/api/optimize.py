@@ -58,6 +58,7 @@ def optimize(
         skip=frozenset(listed(options.skip)),
         budget=budget_for(bundle),
         rules=list(options.rules),
+        frees_constants=baseline is not None,
     )
     if options.feeds and not options.check:
         shared.note(f"{option('feeds', '--feed')} has no effect without {option('check')}")
@@ -195,8 +196,10 @@ def _check(
 
 def budget_for(bundle: ModelBundle) -> Budget:
     """Return the growth budget, from a size that the serialized input is sure to have."""
-    ops = (op for metagraph in bundle.metagraphs for op in metagraph.module.walk())
-    values = (op.attributes.entries.get("value") for op in ops)
-    return Budget.for_input(
-        sum(_LEAST_NODE_BYTES + (v.stored_bytes if type(v) is Tensor else 0) for v in values)
-    )
+    size = 0
+    for module in bundle.modules:
+        for op in module.walk():
+            size += _LEAST_NODE_BYTES
+            if not op.inputs and type(value := op.attributes.entries.get("value")) is Tensor:
+                size += value.stored_bytes
+    return Budget.for_input(size)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from tfg_ir.dialect.graphs import Module
 from tfg_ir.passes.context import PassContext
 from tfg_ir.transforms.edits.strip_training import strip_checks
@@ -21,7 +23,7 @@ def prepare_for_onnx(module: Module, context: PassContext) -> None:
     if strip_checks(module, context):
         context.note("ONNX has no asserts, numeric checks or prints, so those were left out")
     functionalize(module, context)
-    run_default_pipeline(module, context)
+    run_default_pipeline(module, replace(context, frees_constants=True))
     recognise_layers(module, context)
     to_channels_first(module, context)
     if functional_to_region(module, context):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tfg_ir.dialect.boundary import Boundary
-from tfg_ir.dialect.graphs import Module
+from tfg_ir.dialect.graphs import Graph, Module
 from tfg_ir.dialect.kinds import GRAPH
 from tfg_ir.ir.operations import Operation
 from tfg_ir.rewrite.budget import Budget
@@ -41,6 +41,10 @@ class PassContext:
     """What passes report beyond counts."""
     analyses: dict[Callable[[Module], Any], Any] = field(default_factory=dict)
     """Those that the pass that is running shares among its graphs."""
+    edited: set[Graph] = field(default_factory=set)
+    """The graphs that the optimizer's steps have changed, for its `Worklist` to take."""
+    frees_constants: bool = False
+    """Whether nobody else holds the nodes, so that the rules may empty those that they erase."""
     _told: set[str] = field(default_factory=set)
 
     def is_protected(self, op: Operation) -> bool:

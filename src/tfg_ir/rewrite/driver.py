@@ -35,7 +35,9 @@ class RuleIndex:
         self._index: dict[tuple[OpKind | None, ...], list[tuple[Rule, OpPattern]]] = {}
 
     def candidates(self, op: Operation) -> list[tuple[Rule, OpPattern]]:
-        key = op.kind, *[v.op.kind if v.op else None for v in op.inputs[:_INDEXED_INPUTS]]
+        key: tuple[OpKind | None, ...] = (op.kind,)
+        for value in op.inputs[:_INDEXED_INPUTS]:
+            key += (value.op.kind if value.op else None,)
         found = self._index.get(key)
         if found is None:
             found = self._index[key] = [

@@ -17,7 +17,7 @@ from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.builder import Builder
 from tfg_ir.dialect.graphs import Function, Graph, Module, is_generic
 from tfg_ir.errors import VerifyError
-from tfg_ir.ir.attributes import ArrayAttr, DictAttr, TypeAttr
+from tfg_ir.ir.attributes import EMPTY_DICT, ArrayAttr, DictAttr, TypeAttr
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.plain import attribute_for
@@ -43,6 +43,9 @@ class Rewriter:
 
     pivot_search = 8
     """How many readers of a value are looked at for an Identity whose token can be used."""
+    frees_constants = False
+    """Whether an erased Const loses its value. Analyses and its own outputs still refer to the
+    node, so its memory would otherwise be held beside that of the constant that replaces it."""
 
     def __init__(
         self,
@@ -103,7 +106,7 @@ class Rewriter:
 
     @cached_property
     def _has_loops(self) -> bool:
-        return any(op.kind.has(Trait.ENTER) for op in self.graph.body.ops())
+        return any(op.kind.traits & Trait.ENTER for op in self.graph.body.ops())
 
     def is_in_frame(self, op: Operation) -> bool:
         """Return whether the node runs inside one of TensorFlow 1's loops."""
@@ -111,8 +114,9 @@ class Rewriter:
 
     def is_protected(self, op: Operation) -> bool:
         """Return whether the node must stay, under its name."""
-        is_output = op.name in self._outputs and op.block is self.graph.body
-        return is_output or op in self.opaque or op.name in self._protected
+        name = op.name
+        is_output = name in self._outputs and op.block is self.graph.body
+        return is_output or op in self.opaque or name in self._protected
 
     def is_value(self, op: Operation) -> bool:
         """Return whether its outputs follow from its operands alone, so that an equal node, or
@@ -266,6 +270,8 @@ class Rewriter:
         """Erase an unused node, whose name goes out of use."""
         op.erase()
         self._has_erased = True
+        if self.frees_constants and op.kind.name == "Const":
+            op.attributes = EMPTY_DICT
 
     def erase_dead(
         self,
@@ -373,12 +379,16 @@ def rewriters(
     boundary: Boundary | None,
     graphs: Iterable[Graph] | None = None,
     analyses: tuple[Effects, CallGraph] | None = None,
+    *,
+    is_sorted: bool = False,
 ) -> Iterator[Rewriter]:
-    """Yield a rewriter for each graph, which is sorted first and finished afterwards."""
+    """Yield a rewriter for each graph, which is finished afterwards. It is sorted first, unless
+    the caller knows that it is."""
     effects, calls = analyses or (Effects(module), CallGraph(module))
     for graph in module.graphs if graphs is None else graphs:
         if not is_generic(graph):
-            sort_topologically(graph.body)
+            if not is_sorted:
+                sort_topologically(graph.body)
             rewriter = Rewriter(graph, boundary, effects)
             rewriter.calls = calls
             yield rewriter

@@ -56,6 +56,7 @@ def _resolve_in(graph: Graph, context: PassContext, effects: Effects) -> bool:
             count += _call_the_branch(op, selector, rewriter, lowering)
     if count:
         context.statistics["resolve-branch"] += count
+        context.edited.add(graph)
         rewriter.finish()
     return count > 0
 

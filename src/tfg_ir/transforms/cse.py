@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, Sequence
 
 from tfg_ir.analysis.effects import Effects
 from tfg_ir.analysis.mentions import mentioned_names
@@ -10,8 +10,9 @@ from tfg_ir.dialect.graphs import Graph, is_generic
 from tfg_ir.dialect.kinds import FULL_TYPE
 from tfg_ir.formats.graphdef.extras import DEBUG_INFO, INPUTS
 from tfg_ir.ir.attributes import DictAttr
-from tfg_ir.ir.kinds import OpKind, Trait
+from tfg_ir.ir.kinds import OpKind
 from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.traversal import sort_topologically
 from tfg_ir.passes.context import PassContext
 from tfg_ir.rewrite.patterns import is_commutative
@@ -53,42 +54,65 @@ def _merge_in(graph: Graph, context: PassContext, by_name: bool) -> bool:
 
 
 def _merge_equal_nodes(rewriter: Rewriter, by_name: bool = False) -> int:
-    """Merge equal nodes, and return how many went. A node in a region is never replaced by one
-    outside, which may fail where it would not."""
-    # One sweep is enough, since producers stand before their users.
-    first_of: dict[Hashable, Operation] = {}
+    """Merge equal nodes until none are left, and return how many went. A node in a region is never
+    replaced by one outside, which may fail where it would not."""
     numbering = _AttributeNumbering()
-    count = 0
-    for op in rewriter.graph.regions[0].walk():
-        if not _is_mergeable(op, rewriter):
-            continue
-        inputs: Hashable = tuple(op.inputs)
-        if op.kind.has(Trait.COMMUTATIVE) and is_commutative(op):
-            inputs = frozenset(op.inputs)
+
+    def key_of(op: Operation) -> Hashable:
+        inputs = frozenset(op.inputs) if is_commutative(op) else tuple(op.inputs)
         controls = frozenset(op.controls) if op.controls else None
-        key = (
-            op.block,
-            op.kind,
-            inputs,
-            controls,
-            op.device,
-            op.assigned_device,
-            numbering.of(op),
-            by_name and op.name,
-        )
-        first = first_of.setdefault(key, op)
-        if first is op or len(first.outputs) != len(op.outputs):
-            continue
-        if not rewriter.is_protected(op):
-            rewriter.substitute(op, first.outputs, first.control)
-        elif not rewriter.is_protected(first):
-            op.place_before(first)
-            rewriter.substitute(first, op.outputs, op.control)
-            first_of[key] = op
-        else:
-            continue
-        count += 1
+        place = op.block, op.device, op.assigned_device
+        return op.kind, inputs, controls, place, numbering.of(op), by_name and op.name
+
+    # Producers stand before their users, so one sweep is enough unless it replaces an earlier node.
+    count, needs_sweep = 0, True
+    while needs_sweep:
+        needs_sweep = False
+        first_of: dict[Hashable, Operation] = {}
+        for op in _possible_duplicates(rewriter.graph):
+            if not _is_mergeable(op, rewriter):
+                continue
+            first = first_of.setdefault(key := key_of(op), op)
+            if first is op or len(first.outputs) != len(op.outputs):
+                continue
+            if not rewriter.is_protected(op):
+                rewriter.substitute(op, first.outputs, first.control)
+            elif not rewriter.is_protected(first):
+                op.place_before(first)
+                rewriter.substitute(first, op.outputs, op.control)
+                first_of[key], needs_sweep = op, True
+            else:
+                continue
+            count += 1
     return count
+
+
+def _possible_duplicates(graph: Graph) -> Iterator[Operation]:
+    """Yield the nodes that may equal another. The caller may merge them as they come.
+
+    Most nodes are the only reader of some input, or a constant with a first element of its own.
+    That is cheap to see, so such a node waits until a later one has that input or element too.
+    """
+    waiting: dict[Hashable, Operation | None] = {}
+    for op in graph.regions[0].walk():
+        marks: Sequence[Hashable] = op.inputs
+        own: Hashable = None
+        for value in op.inputs:
+            if len(value.use_list or ()) == 1:
+                own = value
+                break
+        if not marks and type(tensor := op.attributes.entries.get("value")) is Tensor:
+            start = tensor.data[: tensor.dtype.itemsize or 1]
+            mark = start if isinstance(start, tuple) else bytes(start)
+            marks, own = [mark], None if mark in waiting else mark
+        if own is not None:
+            waiting[own] = op
+            continue
+        for each in marks:
+            if (earlier := waiting.get(each)) is not None:
+                waiting[each] = None
+                yield earlier
+        yield op
 
 
 def _is_mergeable(op: Operation, rewriter: Rewriter) -> bool:

@@ -23,20 +23,35 @@ def prune(module: Module, context: PassContext) -> bool:
 
     An input keeps its own operands, since the caller need not feed it.
     """
-    effects = Effects(module)
-    changed = module.graph is not None and prune_nodes(module.graph, context, effects)
+    return prune_graphs(module, context, module.graphs)
+
+
+def prune_graphs(module: Module, context: PassContext, graphs: Sequence[Graph]) -> bool:
+    """Remove the dead nodes of these graphs, and the module's dead functions."""
+    effects, main = Effects(module), module.graph
+    changed = main is not None and main in graphs and prune_nodes(main, context, effects)
     changed |= prune_functions(module, context)
-    if any([prune_nodes(function, context, effects) for function in module.functions]):  # noqa: C419
+    graphs = [graph for graph in graphs if graph.block is not None]
+    if any([prune_nodes(g, context, effects) for g in graphs if isinstance(g, Function)]):  # noqa: C419
         prune_functions(module, context)
         changed = True
-    for graph in module.graphs:
+    for graph in graphs:
         colocation.drop_stale(graph.body)
     return changed
 
 
 def prune_nodes(graph: Graph, context: PassContext, effects: Effects) -> bool:
+    """Remove the dead nodes of one graph or function."""
     if isinstance(graph, Function):
-        return _prune_body(graph.body, context, effects)
+        changed = _prune_body(graph.body, context, effects)
+    else:
+        changed = _prune_main_graph(graph, context, effects)
+    if changed:
+        context.edited.add(graph)
+    return changed
+
+
+def _prune_main_graph(graph: Graph, context: PassContext, effects: Effects) -> bool:
     names, boundary = graph.body.names, context.boundary
     kept = boundary.inputs | (boundary.outputs - boundary.initializers)
     roots = [names[name] for name in kept if name in names]

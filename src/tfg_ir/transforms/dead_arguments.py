@@ -46,7 +46,7 @@ def narrow_signatures(module: Module, context: PassContext) -> bool:
     lowering = Lowering(effects)
     count = 0
     for graph in module.graphs:
-        callers = [op for op in graph.regions[0].walk() if op.kind.has(_CALLER)]
+        callers = graph.regions[0].having(_CALLER)
         if not callers or is_generic(graph):
             continue
         rewriter = Rewriter(graph, context.boundary, effects)
@@ -57,8 +57,11 @@ def narrow_signatures(module: Module, context: PassContext) -> bool:
             if not is_owner or not owned.issuperset(functions) or graph in functions:
                 continue
             is_movable = op.block is not None and op not in rewriter.opaque
-            if is_movable and not lowering.matters(op, functions, functions):
-                count += _Site(op, bound, rewriter, context).narrow()
+            if not is_movable or lowering.matters(op, functions, functions):
+                continue
+            if _Site(op, bound, rewriter, context).narrow():
+                context.edited.update([graph, *functions])
+                count += 1
         rewriter.finish()
     context.statistics["narrow-signature"] += count
     return count > 0

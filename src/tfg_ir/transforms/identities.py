@@ -100,26 +100,28 @@ def remove_identities(rewriter: Rewriter, context: PassContext) -> bool:
                 count += _give_name_to_producer(op, rewriter)
             else:
                 count += _bypass(op, rewriter)
-        elif op.kind.name == "Switch" and not rewriter.is_in_frame(op):
-            count += _read_constant_directly(op, rewriter)
+        elif op.kind.name == "Switch" and _read_constant_directly(op, rewriter):
+            context.edited.add(rewriter.graph)  # the Switch may be left for pruning
+            count += 1
     context.statistics["remove-identity"] += count
     return count > 0
 
 
 def _bypass(op: Operation, rewriter: Rewriter) -> bool:
-    if not op.output.use_list or _crosses_devices(op):
+    output, has_dependents = op.output, bool(op.token.use_list)
+    if not output.use_list or _crosses_devices(op):
         return False
-    if op.token.use_list and rewriter.dependencies.is_pivot(op):
+    if has_dependents and rewriter.dependencies.is_pivot(op):
         return False
     if op.controls:
         if not _readers_can_take_controls(op):
             return False
-        for reader in op.output.users:
+        for reader in output.users:
             for token in op.controls:
                 reader.add_control(token)
-    op.output.replace_uses(op.inputs[0])
-    if not op.token.use_list:
-        op.erase()
+    output.replace_uses(op.inputs[0])
+    if not has_dependents:
+        rewriter.erase(op)
     return True
 
 
@@ -127,7 +129,8 @@ def _read_constant_directly(switch: Operation, rewriter: Rewriter) -> bool:
     """Bypass a Switch on a constant for the readers that are in the branch anyway."""
     constant = switch.inputs[0]
     if (
-        switch in rewriter.opaque
+        rewriter.is_in_frame(switch)
+        or switch in rewriter.opaque
         or not rewriter.constant(constant)
         or not rewriter.dependencies.is_effect_free(constant)
     ):

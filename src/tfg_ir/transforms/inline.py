@@ -148,6 +148,7 @@ class _Inliner:
             self.context.statistics["inline"] += 1
             changed = True
         if changed:
+            self.context.edited.add(graph)
             rewriter.finish()
         return changed
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tfg_ir.analysis.shapes.module_scan import ModuleScan
 from tfg_ir.analysis.shapes.nodes import hinted, node_facts, unknown
-from tfg_ir.analysis.shapes.propagation import Propagation, holding_any_shape
+from tfg_ir.analysis.shapes.propagation import Propagation, ShapeCache, holding_any_shape
 from tfg_ir.analysis.shapes.results import ShapeFacts
 from tfg_ir.analysis.shapes.variables import ResourceVariables, is_sure_to_fit
 from tfg_ir.dialect.boundary import Boundary
@@ -19,11 +19,15 @@ from tfg_ir.ops.shapes import Fact
 
 
 def infer_shapes(
-    module: Module, boundary: Boundary | None = None, *, trust_hints: bool = False
+    module: Module,
+    boundary: Boundary | None = None,
+    *,
+    trust_hints: bool = False,
+    cache: ShapeCache | None = None,
 ) -> ShapeFacts:
     """Run `analyze_shapes`, and give each value the type that it finds, whatever type it had."""
     with bulk_allocation():
-        facts = analyze_shapes(module, boundary, trust_hints=trust_hints)
+        facts = analyze_shapes(module, boundary, trust_hints=trust_hints, cache=cache)
         facts.write_types()
     for function in module.functions:
         if not function.is_generic and function.body.terminator is not None:
@@ -32,28 +36,35 @@ def infer_shapes(
 
 
 def analyze_shapes(
-    module: Module, boundary: Boundary | None = None, *, trust_hints: bool = False
+    module: Module,
+    boundary: Boundary | None = None,
+    *,
+    trust_hints: bool = False,
+    cache: ShapeCache | None = None,
 ) -> ShapeFacts:
     """Return what holds for each value on every run. The module does not change.
 
     Without a boundary, every function may be called from outside. `trust_hints` believes
     `_output_shapes` on ops with no rule and on the arguments of such functions: good for showing
-    a graph, and not for rewriting it.
+    a graph, and not for rewriting it. Inferences that share a `cache` must agree on that.
     """
     with bulk_allocation():
-        propagation, facts = propagate(module, boundary, trust_hints)
+        propagation, facts = propagate(module, boundary, trust_hints, cache)
     return ShapeFacts(facts, propagation.suspects)
 
 
 def propagate(
-    module: Module, boundary: Boundary | None, trust_hints: bool = False
+    module: Module,
+    boundary: Boundary | None,
+    trust_hints: bool = False,
+    cache: ShapeCache | None = None,
 ) -> tuple[Propagation, dict[Value, Fact]]:
     """Work out the facts, and again while an assignment belies the shape of a variable."""
     scan = ModuleScan(module, boundary)
     pinned, variables = pinned_nodes(scan), ResourceVariables(scan)
     reshaped: frozenset[Type] = frozenset()
     while True:
-        propagation = Propagation(scan, pinned, reshaped, trust_hints)
+        propagation = Propagation(scan, pinned, reshaped, trust_hints, cache)
         facts = _module_facts(scan, propagation)
         changed = [op for op in variables.reshaped_by(propagation.assignments) if op not in pinned]
         types = {

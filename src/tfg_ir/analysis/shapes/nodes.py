@@ -51,16 +51,22 @@ def checked_node_facts(op: Operation, inputs: Sequence[Fact], producer: int) -> 
     """Return the facts that the op's rule gives and, where that leaves small integers open, its
     kernel. Raises `ContradictionError` if the node cannot run."""
     if op.kind is CONST:
-        tensor = op.attributes.typed("value", Tensor)
-        if tensor is None or len(op.outputs) != 1:
-            return unknown(op.outputs)
-        return [retyped(Fact.of_tensor(tensor), op.outputs[0])]
+        return [constant_fact(op)] if len(op.outputs) == 1 else unknown(op.outputs)
     facts = checked_outputs(op.kind, inputs, op.attributes, [dtype_of(v) for v in op.outputs])
     if op.kind.name == "Placeholder":
         return [placeholder_of_version(fact, producer) for fact in facts]
     if inputs and all(fact.is_constant for fact in inputs):
         return _evaluated(op, inputs, facts)
     return facts
+
+
+def constant_fact(op: Operation) -> Fact:
+    """Return the fact about the output of a Const."""
+    tensor, value = op.attributes.entries.get("value"), op.outputs[0]
+    if not isinstance(tensor, Tensor):
+        return Fact(dtype_of(value))
+    fact = Fact.of_tensor(tensor)
+    return fact if fact.type is value.type else retyped(fact, value)
 
 
 def _evaluated(op: Operation, inputs: Sequence[Fact], facts: list[Fact]) -> list[Fact]:

@@ -9,9 +9,17 @@ from functools import partial
 
 from tfg_ir.analysis.shapes.control_flow import through_control_flow
 from tfg_ir.analysis.shapes.module_scan import ModuleScan
-from tfg_ir.analysis.shapes.nodes import CONST, checked_node_facts, hinted, retyped, unknown
+from tfg_ir.analysis.shapes.nodes import (
+    CONST,
+    checked_node_facts,
+    constant_fact,
+    hinted,
+    retyped,
+    unknown,
+)
 from tfg_ir.dialect.graphs import Function, Graph
 from tfg_ir.dialect.queries import data_arguments
+from tfg_ir.ir.attributes import DictAttr
 from tfg_ir.ir.blocks import Block, Region
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
@@ -42,6 +50,19 @@ class Activation:
     results: Sequence[Fact] = ()
 
 
+class ShapeCache:
+    """The facts about nodes' outputs, by all that those follow from.
+
+    It stays true whatever is edited, so inferences of one module may share it. A later one then
+    runs shape rules only for the nodes that are new or whose inputs have other facts.
+    """
+
+    def __init__(self) -> None:
+        self.facts: dict[Hashable, list[Fact]] = {}
+        self.attributes: list[DictAttr] = []
+        """Those whose ids are in the keys. Holding them keeps the ids from being used again."""
+
+
 class Propagation:
     def __init__(
         self,
@@ -49,6 +70,7 @@ class Propagation:
         pinned: dict[Operation, list[Fact]],
         reshaped: frozenset[Type],
         trust_hints: bool,
+        cache: ShapeCache | None = None,
     ) -> None:
         self.scan = scan
         self.pinned = pinned
@@ -63,7 +85,7 @@ class Propagation:
         """The nodes whose inputs contradicted each other on some visit."""
         self.trust_hints = trust_hints
         self._producer = scan.module.producer
-        self._memo: dict[Hashable, list[Fact]] = {}
+        self._cache = cache or ShapeCache()
         self._summaries: dict[tuple[Function, tuple[Fact, ...]], Sequence[Fact]] = {}
         self._latest: dict[Graph, Activation] = {}
         self._active: set[Graph] = set()
@@ -132,12 +154,18 @@ class Propagation:
 
     def _sweep(self, activation: Activation, ops: list[Operation]) -> list[Operation]:
         """Visit each operation once, and return the Merges, which may have inputs yet to come."""
-        facts, memo, pinned, merges = activation.facts, self._memo, self.pinned, []
+        facts, memo, pinned, merges = activation.facts, self._cache.facts, self.pinned, []
         lookup = facts.get
         for op in ops:
             outputs = op.outputs
-            types = outputs[0].type if len(outputs) == 1 else tuple(v.type for v in outputs)
-            key = (op.kind, id(op.attributes), types, *map(lookup, op.inputs))
+            if op.kind is CONST and not op.regions and op not in pinned and len(outputs) == 1:
+                facts[outputs[0]] = constant_fact(op)  # no two have the same attributes
+                continue
+            if len(outputs) == 1:
+                dtypes: Hashable = getattr(outputs[0].type, "dtype", None)
+            else:
+                dtypes = tuple([value.dtype for value in outputs])
+            key = (op.kind, id(op.attributes), dtypes, *map(lookup, op.inputs))
             found = memo.get(key)
             if found is None or op in pinned:
                 found = self._visit(activation, op)
@@ -145,6 +173,7 @@ class Propagation:
                     merges.append(op)
                 elif self._is_memoizable(op):
                     memo[key] = found
+                    self._cache.attributes.append(op.attributes)
             for value in outputs:
                 fact = found[value.index]
                 facts[value] = fact.named(value) if fact.is_vague else fact

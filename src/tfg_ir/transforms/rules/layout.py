@@ -94,7 +94,10 @@ def _transposed(
     return None
 
 
-@rule(P.op("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")("_", "_"))
+_PRODUCT = P.op("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
+
+
+@rule(_PRODUCT(P.Transpose(...), "_"), _PRODUCT("_", P.Transpose(...)))
 def transpose_into_matmul(b: RuleBuilder, op: Operation) -> Value | None:
     """Fold a transposed operand into the attributes of a matrix product."""
     flags = ("transpose_a", "transpose_b") if op.is_a("MatMul") else ("adj_x", "adj_y")

@@ -22,9 +22,10 @@ from tfg_ir.transforms.rules.linear import (
 )
 from tfg_ir.transforms.rules.shared import ADD, rule
 
-_LAYER = (
-    P.op(*LINEAR_OPS, "BiasAdd", "Add", "AddV2", "Squeeze", "Reshape")(...).once().named("last")
-)
+_FOLLOWERS = ("BiasAdd", "Add", "AddV2", "Squeeze", "Reshape")
+_LAYER = P.op(*LINEAR_OPS, *_FOLLOWERS)(...).once().named("last")
+# A BiasAdd right after a linear op is the layer's own bias.
+_LONG_LAYER = P.op(*_FOLLOWERS)(...).once().named("last")
 # A mean this many deviations from zero cancels nearly all of the layer's result.
 _MAX_DEVIATIONS = 1e3
 _FUSED = P.op(*ops_with(Trait.BATCH_NORM))
@@ -72,11 +73,11 @@ def fold_scale(b: RuleBuilder, op: Operation, last: Operation, factor: Array) ->
         return layer.rebuild(b, scale if op.is_a("Mul") else 1 / scale, None)
 
 
-@rule(*(add(_LAYER, P.const("term")) for add in (ADD, P.Sub, P.BiasAdd)))
+@rule(
+    *(add(_LAYER, P.const("term")) for add in (ADD, P.Sub)), P.BiasAdd(_LONG_LAYER, P.const("term"))
+)
 def fold_bias(b: RuleBuilder, op: Operation, last: Operation, term: Array) -> Value | None:
     """Fold a constant for each channel that is added after a layer into its bias."""
-    if op.is_a("BiasAdd") and last.is_a(*LINEAR_OPS):
-        return None
     layer = find_layer(b, last.output)
     shift = addend(layer, op, term) if layer else None
     if layer is None or shift is None:
