@@ -1,7 +1,8 @@
-"""Write the two small models that the README and the manual use. This needs TensorFlow.
+"""Write the small models and the image that the README and the manual use. This needs TensorFlow.
 
-`classifier` is a SavedModel from Keras, and `training` a folder that a TensorFlow 1 training script
-would leave. Their weights are seeded random numbers.
+`classifier` is a SavedModel from Keras, `training` a folder that a TensorFlow 1 training script
+would leave, and `clicks` a SavedModel that takes tf.Examples. Their weights are seeded random
+numbers.
 """
 
 import contextlib
@@ -65,7 +66,40 @@ def write_training(folder):
             v1.train.Saver(save_relative_paths=True).save(session, "./model.ckpt")
 
 
+def write_clicks(folder):
+    features = {
+        "age": tf.io.FixedLenFeature([1], "float32"),
+        "country": tf.io.FixedLenFeature([], "int64", default_value=0),
+        "pages": tf.io.VarLenFeature("int64"),
+    }
+    weights = np.random.default_rng(0).normal(0, 0.3, (2, 8)).astype("float32")
+    module = tf.Module()
+    module.countries = tf.Variable(weights[0], name="countries")
+    module.pages = tf.Variable(weights[1], name="pages")
+
+    @tf.function(input_signature=[tf.TensorSpec([None], "string", "examples")])
+    def serve(examples):
+        parsed = tf.io.parse_example(examples, features)
+        pages, count = parsed["pages"], tf.size(examples)
+        seen = tf.gather(module.pages, pages.values)
+        history = tf.math.unsorted_segment_sum(seen, pages.indices[:, 0], count)
+        country = tf.gather(module.countries, parsed["country"])
+        return {"chance": tf.sigmoid(parsed["age"][:, 0] / 100 + country + history)}
+
+    tf.saved_model.save(module, folder, serve)
+    (folder / "assets").rmdir()
+
+
+def write_image(path):
+    rows, columns = np.mgrid[0:24, 0:32]
+    pixels = np.stack([rows * 10, columns * 8, np.full_like(rows, 128)], -1).astype("uint8")
+    path.write_bytes(tf.io.encode_png(pixels, compression=9).numpy())
+
+
 if __name__ == "__main__":
-    for name, write in (("classifier", write_classifier), ("training", write_training)):
+    write_image(HERE / "photo.png")
+    # TensorFlow 1's model comes last, since it turns off features of TensorFlow 2.
+    writers = {"classifier": write_classifier, "clicks": write_clicks, "training": write_training}
+    for name, write in writers.items():
         shutil.rmtree(HERE / name, ignore_errors=True)
         write(HERE / name)

@@ -57,7 +57,7 @@ def test_a_random_feed_is_seeded(tfg, graph):
 @pytest.mark.parametrize(
     ("feed", "message"),
     [
-        ("n=1", "node 'x': Placeholder: it must be fed"),
+        ("n=1", "this input needs a feed: 'x' (float32 [?, 2]); use --feed x=VALUE"),
         ("x=[1,2,3]", "cannot feed 'x': it takes [?, 2], not [3]"),
         ("x=[[1],[2,3]]", "not a rectangular array"),
         ("x=word", "'word' is no literal"),
@@ -102,15 +102,15 @@ def test_a_saved_model_with_a_variable_and_an_asset(tfg, tmp_path):
 
 
 def test_a_file_is_never_taken_for_a_word_in_silence(tfg, graph, tmp_path):
-    files = {"a.json": '["fig", "pear"]', "b.json": '{"text": 1}', "c.json": "[", "d.txt": "fig"}
+    files = {"a.json": '["fig", "pear"]', "b.json": '{"other": 1}', "c.json": "[", "d.txt": "fig"}
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     for value, status, words in [
         ("a.json", 0, "[b'fig!', b'pear!']"),
-        ("b.json", 1, "b.json: it must hold one input"),
+        ("b.json", 1, "from b.json: the file holds an object that has no key 'text'"),
         ("c.json", 1, "c.json: not valid JSON"),
         ("none.json", 1, "none.json: No such file"),
-        ("all.npz", 1, "feed each input a .npy file"),
+        ("all.npz", 1, "all.npz: No such file"),
         ("d.txt", 0, "write @d.txt"),
         ("[fig,pear]", 0, "each string needs quotes"),
     ]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tfg_ir.bundle.endpoints import Resolver
+from tfg_ir.bundle.endpoints import Endpoint, Endpoints, Resolver
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.dialect.names import Tensors
@@ -19,7 +19,7 @@ from tfg_ir.ir.tensors import Array
 from tfg_ir.messages import tell
 from tfg_ir.ops.kernels.allowance import growing_limits
 from tfg_ir.ops.kernels.checks import require, reserve
-from tfg_ir.runtime.feeds import bind_feeds
+from tfg_ir.runtime.feeds import bind_feeds, refuse_missing_feeds
 from tfg_ir.runtime.session import Session
 from tfg_ir.transforms.cut import exposed
 
@@ -44,8 +44,21 @@ def run(
             find_prefix(os.fspath(checkpoint))  # a wrong name is an error, needed or not
         session = Session(bundle, exposed(metagraph, endpoints), checkpoint)
         fetched = [endpoint.data(session.graph) for endpoint in endpoints.outputs]
-        results = session.run(bind_feeds(session.graph, endpoints.inputs, feeds), fetched)
+        arrays = bind_feeds(session.graph, endpoints.inputs, feeds)
+        refuse_missing_feeds(session.graph, _unfed(session, endpoints))
+        results = session.run(arrays, fetched)
         return {e.label: _owned(e.label, result) for e, result in zip(endpoints.outputs, results)}
+
+
+def _unfed(session: Session, endpoints: Endpoints) -> list[Endpoint]:
+    """Return the inputs that the outputs need and that have no feed, under their keys."""
+    keys = {endpoint.tensor: endpoint for endpoint in reversed(endpoints.declared_inputs)}
+    return [
+        keys.get(op.output.name) or Endpoint(op.name, op.output.name)
+        for op in endpoints.unfed_placeholders(session.graph)
+        # One with a control input may be in a branch that is not taken.
+        if op.outputs and not op.controls and op.output not in session.assets
+    ]
 
 
 def _owned(name: str, result: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from tfg_ir.errors import FormatError
+from tfg_ir.errors import FormatError, listing
 
 _RANDOM = "random:"
 _SHAPE = re.compile(r"([0-9]{1,18}([x,][0-9]{1,18})*)?")
@@ -18,26 +18,43 @@ _BARE_SHAPE = re.compile(r"[0-9]{1,18}(x[0-9]{1,18})+")
 def parse_feeds(items: tuple[str, ...]) -> dict[str, Any]:
     feeds = {}
     for item in items:
-        name, equals, text = item.partition("=")
-        if not name or not equals:
-            raise click.BadParameter(f"{item!r} is not NAME=VALUE", param_hint="--feed")
-        if name in feeds:
-            raise click.BadParameter(f"{name!r} is fed twice", param_hint="--feed")
-        feeds[name] = _parse_value(text)
+        for name, value in _parse_item(item).items():
+            if name in feeds:
+                raise click.BadParameter(f"{name!r} is fed twice", param_hint="--feed")
+            feeds[name] = value
     return feeds
 
 
-def _parse_value(text: str) -> Any:
-    from tfg_ir.runtime.feeds import RandomFill, Text
+def _parse_item(item: str) -> dict[str, Any]:
+    """Return the one feed of `NAME=VALUE`, or all those of a file."""
+    from tfg_ir.runtime.feeds import FromFile
+
+    name, equals, text = item.partition("=")
+    if name and equals:
+        return {name: _parse_value(name, text)}
+    if equals or not item.lower().endswith((".npz", ".json")):
+        raise click.BadParameter(
+            f"{item!r} is not NAME=VALUE, FILE.npz or FILE.json", param_hint="--feed"
+        )
+    values = _read_archive(item) if item.lower().endswith(".npz") else _read_json(item)
+    if not isinstance(values, dict):
+        raise FormatError(
+            f"it holds no object of inputs by name; for one input, write NAME={item}", file=item
+        )
+    return {key: FromFile(item, value) for key, value in values.items()}
+
+
+def _parse_value(name: str, text: str) -> Any:
+    from tfg_ir.runtime.feeds import FromFile, RandomFill, Text
 
     if text.startswith("@"):
         return Path(text[1:]).read_bytes()
     if text.lower().endswith(".npy"):
         return _read_array(text)
     if text.lower().endswith(".json"):
-        return _read_json(text)
+        return FromFile(text, _read_json(text), may_hold_several=True)
     if text.lower().endswith(".npz"):
-        raise FormatError("this may hold several arrays; feed each input a .npy file", file=text)
+        return FromFile(text, _read_archive(text, name)[name])
     if text.startswith(_RANDOM) or _BARE_SHAPE.fullmatch(text):
         sizes = text.removeprefix(_RANDOM)
         if not _SHAPE.fullmatch(sizes):
@@ -66,9 +83,28 @@ def _read_json(path: str) -> Any:
         value = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
         raise FormatError(f"not valid JSON: {error}", file=path) from None
-    if isinstance(value, dict) or value is None:
-        raise FormatError("it must hold one input: a number, a string or nested lists", file=path)
+    if value is None:
+        raise FormatError("it must hold a number, a string, a list or an object", file=path)
     return value
+
+
+def _read_archive(path: str, wanted: str | None = None) -> dict[str, Any]:
+    """Return the arrays of an `.npz` file. For a `wanted` input, return just the array of that
+    name or the only one, under that name."""
+    import numpy as np
+
+    with open(path, "rb") as file:
+        try:
+            archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
+            names = archive.files
+            if wanted is None:
+                return {name: archive[name] for name in names}
+            if wanted in names or len(names) == 1:
+                return {wanted: archive[wanted if wanted in names else names[0]]}
+        except Exception as error:  # both the archive and NumPy's headers may be damaged
+            problem = f"not an .npz file of numbers or strings: {error}"
+            raise FormatError(problem, file=path) from None
+    raise FormatError(f"it has no array {wanted!r}, but only: {listing(names, 20)}", file=path)
 
 
 def _read_array(path: str) -> Any:
@@ -89,6 +125,7 @@ feed_option = click.option(
     multiple=True,
     metavar="NAME=VALUE",
     callback=lambda context, option, items: parse_feeds(items),
-    help="An input, by its key or as a tensor. VALUE is FILE.npy, FILE.json, a literal such as "
-    "0.5 or [1,2], @FILE for a file's bytes, or a shape to fill at random, such as random:1x28x28.",
+    help="An input, by its key or as a tensor. VALUE is a .npy, .npz, .json or image file, a "
+    'literal such as 0.5, [1,2] or {"age":30} for a tf.Example, @FILE for a file\'s bytes, random, '
+    "or random:1x28x28. A .npz or .json file without NAME= gives several inputs by name.",
 )

@@ -17,7 +17,8 @@ class ReadOptions(NamedTuple):
     """Definitions of custom ops, which win over the model's own."""
     outline: bool = False
     """Leave unread the functions of metagraphs that have signatures. They are most of a
-    TensorFlow 2 model, and can be counted as they are. An outline cannot be saved."""
+    TensorFlow 2 model, and can be counted as they are. They are read if one may parse an input as
+    Examples. An outline cannot be saved."""
     defer_functions: bool = False
     """Read each function only when it is first used. An error in one is raised only then, so this
     is for a job that keeps nothing but what its outputs need."""

@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from tfg_ir.ir.kinds import Trait
 
+EXAMPLE_PARSERS = ("ParseExample", "ParseExampleV2", "ParseSingleExample")
+SEQUENCE_PARSERS = ("ParseSequenceExample", "ParseSequenceExampleV2", "ParseSingleSequenceExample")
+PARSERS = (*EXAMPLE_PARSERS, *SEQUENCE_PARSERS)
+
 _ENTER, _EXIT = "Enter RefEnter", "Exit RefExit"
 _NEXT_ITERATION = "NextIteration RefNextIteration"
 _SWITCH, _MERGE = "Switch RefSwitch _SwitchN", "Merge RefMerge _XlaMerge"

@@ -15,6 +15,7 @@ from tfg_ir.dialect.graphs import Graph
 from tfg_ir.errors import Error, FormatError
 from tfg_ir.ir.types import Shape
 from tfg_ir.ir.values import Value
+from tfg_ir.reports.features import add_features
 from tfg_ir.reports.schema import InfoReport, MetaGraphReport, SignatureReport, TensorReport
 from tfg_ir.reports.variables import list_variables
 
@@ -46,7 +47,7 @@ def _metagraph_info(metagraph: MetaGraph) -> MetaGraphReport:
         for key, signature in metagraph.callable_signatures.items()
     }
     inputs, outputs = _likely_tensors(graph) if graph and not signatures else ([], [])
-    return {
+    report: MetaGraphReport = {
         "tags": list(metagraph.tags),
         "producer": module.producer,
         "tensorflow_version": metagraph.tensorflow_version or None,
@@ -61,6 +62,9 @@ def _metagraph_info(metagraph: MetaGraph) -> MetaGraphReport:
         "ops": dict(sorted(census.ops.items(), key=lambda item: (-item[1], item[0]))),
         "custom_ops": census.custom_ops,
     }
+    if graph:
+        add_features(report, graph)
+    return report
 
 
 def _tensors(infos: Mapping[str, TensorInfo]) -> dict[str, TensorReport]:

@@ -4,7 +4,7 @@ A later release may add fields.
 """
 
 # Not `from __future__ import annotations`, which would hide `NotRequired` from `TypedDict`.
-from typing import Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 __all__ = [
     "Change",
@@ -12,6 +12,7 @@ __all__ = [
     "CostReport",
     "CostTotals",
     "EditSummary",
+    "FeatureReport",
     "Finding",
     "InfoReport",
     "MetaGraphReport",
@@ -25,6 +26,22 @@ __all__ = [
 ]
 
 
+class FeatureReport(TypedDict):
+    """A feature of the `tf.Example`s that an input is parsed into."""
+
+    name: str
+    kind: Literal["dense", "sparse", "ragged"]
+    dtype: str
+    shape: list[int | None] | None
+    """Its shape in one Example. A first size of `None` means any number of values."""
+    required: bool
+    default: Any
+    """What stands in for it when it is missing or, if its length varies, pads it. It is `None` if
+    there is none, or if it is not a constant."""
+    feature_list: bool
+    """Whether it is a feature list of a SequenceExample."""
+
+
 class TensorReport(TypedDict):
     """An input or an output. `None` is an unknown dtype, rank or size."""
 
@@ -33,6 +50,8 @@ class TensorReport(TypedDict):
     dtype: str | None
     shape: list[int | None] | None
     components: NotRequired[list[str]]
+    features: NotRequired[list[FeatureReport]]
+    """For an input that is parsed as Examples."""
     training_only: NotRequired[bool]
     """Set on a likely output that needs labels, and on a likely input that no other one needs."""
 

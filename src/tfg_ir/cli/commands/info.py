@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from tfg_ir.cli import costs, options, report_options
+from tfg_ir.cli.features import FeaturePrinter
 from tfg_ir.cli.render import counted, echo, format_bytes, print_json, print_table
 from tfg_ir.formats.table import Format
 from tfg_ir.ir.types import format_shape
@@ -56,7 +57,8 @@ def command(
     """Show what a model is and how to call it.
 
     Lists its signatures or, if it has none, its likely inputs and outputs with their inferred
-    shapes; then its variables and its ops. In a training graph, the forward pass comes first.
+    shapes; then its variables and its ops. In a training graph, the forward pass comes first. An
+    input that takes tf.Examples is shown with its features.
 
     \b
     Examples:
@@ -123,6 +125,7 @@ def _print_facts(metagraph: MetaGraphReport) -> None:
 
 
 def _print_inputs_and_outputs(metagraph: MetaGraphReport) -> None:
+    features = FeaturePrinter()
     for key, signature in metagraph["signatures"].items():
         _heading(f"signature {key}")
         rows = [
@@ -131,11 +134,13 @@ def _print_inputs_and_outputs(metagraph: MetaGraphReport) -> None:
             for name, tensor in named.items()
         ]
         print_table(rows, indent=2)
+        features.show(signature["inputs"], f"the signature {key}")
     likely = {"inputs": metagraph["likely_inputs"], "outputs": metagraph["likely_outputs"]}
     for side, tensors in likely.items():
         if tensors:
             _heading(f"likely {side}")
             _print_first([(*_describe(tensor), _remark(tensor)) for tensor in tensors])
+            features.show({tensor["tensor"] or "": tensor for tensor in tensors})
 
 
 def _remark(tensor: TensorReport) -> str:

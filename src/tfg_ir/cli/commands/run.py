@@ -33,6 +33,7 @@ _SHOWN_ELEMENTS = 100
 @options.tags_option
 @options.checkpoint_option
 @options.custom_op_options
+@options.json_option
 def command(
     path: str,
     feeds: dict[str, Any],
@@ -42,20 +43,26 @@ def command(
     tags: str | None,
     checkpoint: str | None,
     op_list: str | None,
+    as_json: bool,
 ) -> None:
     """Compute a model's outputs with NumPy, without TensorFlow.
 
     \b
     Examples:
-      tfg run saved_model/ --feed image=cat.npy -o scores.npz
+      tfg run saved_model/ --feed image=cat.png -o scores.npz
+      tfg run saved_model/ --feed inputs.npz --json
       tfg run frozen.pb --feed x=random:1x28x28 --feed keep_prob=1 --outputs logits
     """
 
+    if as_json and output == "-":
+        raise click.UsageError("--json and -o - cannot both write to standard output")
     model = options.load_model(path, tags=tags, op_list=op_list)
     results = model.run(feeds, outputs, signature=signature, checkpoint=checkpoint)
     if output is not None:
         _save(results, output)
-    if output == "-":
+    if as_json:
+        _print_json(results)
+    if as_json or output == "-":
         return
     for name, array in results.items():
         dtype = "string" if array.dtype.kind == "O" else array.dtype.name
@@ -69,6 +76,16 @@ def _print(array: Array) -> None:
 
     for line in np.array2string(array, separator=", ", threshold=_SHOWN_ELEMENTS).splitlines():
         render.echo(f"  {line}" if line else "")
+
+
+def _print_json(results: dict[str, Array]) -> None:
+    """Print one object, with a line for each output."""
+    import json
+
+    from tfg_ir.runtime.arrays import as_json
+
+    lines = (f"  {json.dumps(name)}: {json.dumps(as_json(x))}" for name, x in results.items())
+    sys.stdout.write("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def _save(results: dict[str, Array], path: str) -> None:

@@ -11,7 +11,9 @@ from tfg_ir.dialect.graphs import Graph
 from tfg_ir.errors import FormatError
 from tfg_ir.formats.contents import Contents, ReadOptions, StoredMetaGraph
 from tfg_ir.formats.graphdef.importer import LIBRARY, import_graphdef
+from tfg_ir.ir.types import STRING
 from tfg_ir.ops.registry import Registry, custom_definition
+from tfg_ir.ops.traits import PARSERS
 from tfg_ir.proto import Message, message, package_data, parse
 from tfg_ir.proto.wire import Buffer, enclose, partition, scan
 
@@ -50,12 +52,21 @@ def _decode_metagraph(data: Buffer, options: ReadOptions) -> StoredMetaGraph:
     # A message that is given twice is the merger of the two.
     graph, library = parts[0] if len(parts) == 1 else b"".join(parts), None
     if options.outline and proto.signature_def.keys() - BOOKKEEPING_SIGNATURES:
-        graph, library = _without_library(graph)
+        outline, library = _without_library(graph)
+        graph, library = (graph, None) if _parses_examples(proto, library) else (outline, library)
     module = import_graphdef(graph, registry, defer_functions=options.defer_functions)
     used = _ops_in(graphs_read(module)) if listed else frozenset()
     if any(map(is_unread, module.functions)):
         used |= {op.name for op in listed}  # TensorFlow lists just the ops that are in use
     return StoredMetaGraph(module, proto, registry, used, library)
+
+
+def _parses_examples(metagraph: Message, library: Message | None) -> bool:
+    """Return whether a function may parse an input, so that listing its features needs them all."""
+    inputs = (info for each in metagraph.signature_def.values() for info in each.inputs.values())
+    if library is None or all(info.dtype != STRING.enum for info in inputs):
+        return False
+    return any(node.op in PARSERS for function in library.function for node in function.node_def)
 
 
 def _without_library(graph: Buffer) -> tuple[Buffer, Message | None]:

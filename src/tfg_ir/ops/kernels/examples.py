@@ -1,8 +1,9 @@
-"""Parsing serialized `tf.train.Example`s, which is how many served models take their input."""
+"""Parsing and serializing `tf.train.Example`s, which many served models take as their input."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from tfg_ir.ir.types import DType, Shape
 from tfg_ir.ops.kernels.checks import ranked, require, reserve, vector
 from tfg_ir.ops.kernels.strings import as_bytes
 from tfg_ir.ops.kernels.table import kernel
-from tfg_ir.proto.wire import DELIMITED, Buffer, read_varint, scan
+from tfg_ir.proto.wire import DELIMITED, Buffer, delimited, read_varint, scan, varint
 
 Example = dict[bytes, Array]
 _LIST_DTYPES = {1: np.dtype(object), 2: np.dtype(np.float32), 3: np.dtype(np.int64)}
@@ -51,6 +52,26 @@ def _parse(serialized: bytes) -> Example:
     except FormatError as error:
         raise EvaluationError(f"the input is not a serialized Example: {error.message}") from None
     return example
+
+
+def serialize_example(features: Mapping[str, Array]) -> bytes:
+    """Return the Example that holds these vectors of strings, float32 or int64, by name."""
+    entries = (
+        delimited(1, delimited(1, as_bytes(name)) + delimited(2, _feature(values)))
+        for name, values in features.items()
+    )
+    return delimited(1, b"".join(entries))
+
+
+def _feature(values: Array) -> bytes:
+    """Return a `Feature` message, which holds a list of bytes, of floats or of integers."""
+    if values.dtype.kind == "O":
+        return delimited(1, b"".join(delimited(1, item) for item in values))
+    if values.dtype.kind == "f":
+        number, packed = 2, values.astype("<f4").tobytes()
+    else:
+        number, packed = 3, b"".join(map(varint, values.tolist()))
+    return delimited(number, delimited(1, packed) if packed else b"")
 
 
 def _column(examples: list[Example], key: bytes, dtype: Any, default: Array | None) -> list[Array]:
