@@ -81,6 +81,18 @@ def test_an_unknown_rank_is_asked_for_unless_a_reader_settles_it(tmp_path):
     assert len(dims(onnx.load(path).graph.input[0])) == 2
 
 
+@pytest.mark.parametrize(
+    ("build", "rank"),
+    [(lambda b, x: b.Neg(x), 0), (lambda b, x: b.MatMul(x, np.ones((4, 2), "float32")), 2)],
+)
+def test_an_old_empty_shape_is_a_scalar_unless_a_reader_contradicts_that(tmp_path, build, rank):
+    model, path = model_of(build, []), tmp_path / "m.onnx"
+    model.graph.set_attribute("version", tfg_ir.VersionAttr(21))
+    report = tfg_ir.load(model.to_bytes()).export(path, inputs="x", outputs="y", check=not rank)
+    assert len(dims(onnx.load(path).graph.input[0])) == rank
+    assert any("taken as scalars: 'x'" in note for note in report["notes"]) == (rank == 0)
+
+
 def test_every_refusal_is_listed_with_the_cut_that_avoids_them(tmp_path, capsys):
     def build(b, x):
         pixels = b.Cast(b.DecodePng(b.DecodeBase64(x, name="text"), name="png"), DstT="float32")

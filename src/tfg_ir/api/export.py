@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
 from tfg_ir.analysis.shapes import infer_shapes
-from tfg_ir.analysis.shapes.ranks import only_fitting_rank
+from tfg_ir.analysis.shapes.ranks import declare_shape, fitting_rank, may_mean_scalar
 from tfg_ir.api.freeze import FreezeJob
 from tfg_ir.api.optimize import budget_for
 from tfg_ir.api.options import ExportOptions
@@ -18,7 +18,6 @@ from tfg_ir.bundle.endpoints import Resolver
 from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.dialect.names import listed
 from tfg_ir.errors import EditError, ExportError, NotFoundError
-from tfg_ir.ir.attributes import ShapeAttr
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.values import Value
 from tfg_ir.messages import option, report_progress
@@ -109,20 +108,30 @@ def _check_keys(keys: Sequence[str], known: Sequence[str]) -> None:
 
 def _settle_ranks(frozen: Frozen) -> None:
     """Give each input of unknown rank the one that its signature or its readers say it has."""
-    metagraph = frozen.bundle.metagraph()
+    metagraph, scalars = frozen.bundle.metagraph(), []
     for endpoint in frozen.endpoints[frozen.signature].inputs:
-        value = endpoint.value(metagraph.graph)
+        value, module = endpoint.value(metagraph.graph), metagraph.module
         op = value.op
-        if op is None or not op.is_a("Placeholder") or op.attrs["shape"] is not None:
+        if op is None or not op.is_a("Placeholder"):
+            continue
+        is_doubtful = may_mean_scalar(op, module)
+        if op.attrs["shape"] is not None and not is_doubtful:
             continue
         shape = (
             recorded_shape(value) if endpoint.declared_shape is None else endpoint.declared_shape
         )
         if shape is None:
-            rank = only_fitting_rank(op, metagraph.module, metagraph.boundary())
+            rank = fitting_rank(op, module, metagraph.boundary())
             shape = None if rank is None else (None,) * rank
+            if is_doubtful and rank == 0:
+                scalars.append(repr(endpoint.label))
         if shape is not None:
-            op.set_attribute("shape", ShapeAttr(shape))
+            declare_shape(op, module, shape)
+    if scalars:
+        frozen.bundle.notes.append(
+            "this old graph does not tell scalars from unknown shapes; "
+            f"taken as scalars: {', '.join(scalars)}"
+        )
 
 
 def _lower(

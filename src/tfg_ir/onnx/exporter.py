@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from tfg_ir.analysis.shapes import ShapeFacts, analyze_shapes, infer_shapes
+from tfg_ir.analysis.shapes import infer_shapes
 from tfg_ir.analysis.shapes.list_facts import follow_lists
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import Graph
@@ -20,7 +20,6 @@ from tfg_ir.onnx.converter import Converter, Refusal
 from tfg_ir.onnx.graph import OnnxValue, require
 from tfg_ir.onnx.opset import ELEMENT_TYPES
 from tfg_ir.onnx.serializer import Serialized, serialize
-from tfg_ir.ops.registry import op_kind
 
 
 class Interface(NamedTuple):
@@ -48,9 +47,8 @@ def to_onnx(
     `can_be_named` says whether the user's own model has a tensor, so that a cut there is advice.
     """
     graph, module = interface.graph, interface.graph.ensure_module()
-    facts, notes = _with_scalar_inputs(interface, boundary)
+    facts = infer_shapes(module, boundary)
     b = Converter(module, follow_lists(graph, boundary) or facts, opset)
-    b.notes += notes
     first_keys: dict[Value, str] = {}
     for key, value in interface.inputs.items():
         first_keys.setdefault(value, key)
@@ -73,33 +71,6 @@ def to_onnx(
     # Keys that name one tensor share one input.
     names = {key: serialized.inputs[first_keys[value]] for key, value in interface.inputs.items()}
     return Exported(serialized._replace(inputs=names), b.notes)
-
-
-def _with_scalar_inputs(interface: Interface, boundary: Boundary) -> tuple[ShapeFacts, list[str]]:
-    """Infer shapes, and return any note. Before TensorFlow 1.2, an input's empty shape may also be
-    an unknown one: it is taken for a scalar's unless what reads it contradicts that."""
-    module = interface.graph.ensure_module()
-    facts = infer_shapes(module, boundary)
-    doubtful = {
-        key: op
-        for key, value in interface.inputs.items()
-        if (op := value.op) and op.is_a("Placeholder") and value.shape is None
-        if op.attrs["shape"] == ()
-    }
-    if not doubtful:
-        return facts, []
-    for op in doubtful.values():
-        op.kind = op_kind("PlaceholderV2")
-    trial = analyze_shapes(module, boundary)
-    if set(trial.suspects) <= set(facts.suspects):
-        names = ", ".join(map(repr, doubtful))
-        note = (
-            f"this old graph does not tell scalars from unknown shapes; taken as scalars: {names}"
-        )
-        return infer_shapes(module, boundary), [note]
-    for op in doubtful.values():
-        op.kind = op_kind("Placeholder")
-    return facts, []
 
 
 @contextmanager
