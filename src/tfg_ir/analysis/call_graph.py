@@ -90,6 +90,8 @@ class CallGraph:
         With `swaps`, also those that TensorFlow may run in the place of one, since they declare
         the same `api_implements`.
         """
+        if len(self._module.body) == 1 and self._module.graph is not None:
+            return []  # as in most frozen models, there are no functions
         found: dict[Function, None] = {}
         pending: list[Function] = []
         for root in roots:

@@ -41,6 +41,7 @@ from tfg_ir.rewrite.budget import written_bytes
 from tfg_ir.rewrite.rewriter import Rewriter, forward
 
 _NODE_BYTES = 200
+_NO_NAME = StringAttr("")
 _COMPOSITE_MARKS = spellings(["_implements"])
 
 
@@ -229,7 +230,7 @@ def _is_tied_to_its_function(op: Operation) -> bool:
     if op.kind.definition is None:
         # Without a definition, nothing says which position an output's name stands for.
         return OUTPUT_NAMES in op.attributes and any(v.dtype is None for v in op.outputs)
-    return op.attribute("shared_name") is StringAttr("")
+    return op.attribute("shared_name") is _NO_NAME
 
 
 def _fits(call: Operation, callee: Function) -> bool:

@@ -20,6 +20,8 @@ def moves_handles(op: Operation) -> bool:
 def unshare_functions(graph: Graph, module: Module) -> list[Graph]:
     """Give each op that passes handles its own copy of its functions, so that each handle in a
     function stands for what one caller gives it. Returns the graph and all that it runs."""
+    if not module.functions:
+        return [graph]
     graphs: dict[Graph, None] = {graph: None}
     callers: dict[Graph, Graph] = {}
     originals: dict[Graph, Graph] = {}

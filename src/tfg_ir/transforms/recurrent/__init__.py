@@ -12,9 +12,6 @@ from tfg_ir.dialect.graphs import Module
 from tfg_ir.ir.operations import Operation
 from tfg_ir.passes.context import PassContext
 from tfg_ir.rewrite.rewriter import rewriters
-from tfg_ir.transforms.recurrent.affine import NoMatchError
-from tfg_ir.transforms.recurrent.directions import join_directions
-from tfg_ir.transforms.recurrent.loops import replace_loop
 from tfg_ir.transforms.regions.forms import region_ops_inside_out
 
 
@@ -26,6 +23,11 @@ def recognise_recurrent(module: Module, context: PassContext) -> bool:
     """
     if not _loops(module):
         return False
+    # Most exports have no loop, and no need of these.
+    from tfg_ir.transforms.recurrent.affine import NoMatchError
+    from tfg_ir.transforms.recurrent.directions import join_directions
+    from tfg_ir.transforms.recurrent.loops import replace_loop
+
     facts, count = infer_shapes(module, context.boundary), 0
     for rewriter in rewriters(module, context.boundary):
         before = count
