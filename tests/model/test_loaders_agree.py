@@ -60,6 +60,13 @@ def restore_doubled(model):
         op.set_input(1, restore.before(op).AddV2(op.inputs[1], op.inputs[1]))
 
 
+def add_variable(model):
+    b, y = model.graph.builder(), signature_call(model).output
+    handle = b.VarHandleOp(dtype="float32", shape=[], shared_name="extra")
+    model.graph["NoOp"].add_control(b.AssignVariableOp(handle, 1.0).token)
+    y.replace_with(b.AddV2(y, b.ReadVariableOp(handle, dtype="float32")))
+
+
 def edit_function(model):
     for function in model.functions.values():
         for op in function.find("Mul"):
@@ -67,11 +74,12 @@ def edit_function(model):
 
 
 EDITS = {
-    halve_input: ([112, 113], False),
-    negate_output: ([-113, -115], False),
-    swap_variables: ([113, 123], False),
-    replace_constant: ([13, 15], False),
+    halve_input: ([112, 113], True),
+    negate_output: ([-113, -115], True),
+    swap_variables: ([113, 123], True),
+    replace_constant: ([13, 15], True),
     restore_doubled: ([125, 129], False),
+    add_variable: ([114, 116], False),
     edit_function: ([114, 115], True),
     tfg_ir.Model.optimize: ([113, 115], True),
 }
@@ -94,21 +102,3 @@ def test_an_edit_in_python(source, tmp_path, edit):
     assert any("left out the object graph" in note for note in notes) != can_follow
     assert hasattr(tf.saved_model.load(str(tmp_path / "out")), "scale") == can_follow
     assert model.bundle.metagraph().has_object_graph
-
-
-def test_a_renamed_key(source, tmp_path):
-    tfg_ir.load(source).edit(rename={"x": "pixels"}).save(tmp_path / "out")
-    assert in_both_loaders(tmp_path / "out", "pixels") == [[113, 115]]
-
-
-def test_another_batch_size(source, tmp_path):
-    edited = tfg_ir.load(source).edit(batch="dynamic")
-    assert "left out the object graph" in edited.summary["notes"][0]
-    edited.save(tmp_path / "out")
-    assert in_both_loaders(tmp_path / "out", x=np.tile(X, [3, 1])) == [[113, 115]] * 3
-
-
-def test_an_input_that_is_set(source, tmp_path):
-    tfg_ir.load(source).edit(set={"x": [[0, 1]]}).save(tmp_path / "out")
-    loaded = tf.saved_model.load(str(tmp_path / "out"))
-    assert loaded.signatures["serving_default"]()["y"].numpy().tolist() == [[111, 113]]

@@ -82,9 +82,9 @@ def test_convert_wraps_a_graph(tfg, graph_file, tmp_path):
     assert tfg("convert", graph_file, "-o", tmp_path / "a.pb", "--outputs", "y").status == 2
 
 
-def test_a_signature_that_the_object_graph_hides_is_pointed_out(tfg, tf2_model, tmp_path):
+def test_a_signature_that_is_replaced_is_pointed_out(tfg, tf2_model, tmp_path):
     output = tfg_ir.load(tf2_model).signatures["serving_default"].outputs["y"].name
     status, _, err = tfg("convert", tf2_model, "-o", tmp_path / "out", "--outputs", f"z={output}")
     assert status == 0
-    assert "object graph" in err
+    assert "replaced the signature 'serving_default'" in err
     assert list(tfg_ir.load(tmp_path / "out").signatures["serving_default"].outputs) == ["z"]

@@ -33,7 +33,7 @@ def find_in_functions(module: Module, ops: Iterable[Operation], name: str) -> In
     sites = _call_sites(module, ops)
     local, _, owner = name.partition("@")
     matches = [(f, local) for f in sites if owner in ("", f.name) and node_name(local) in f]
-    matches = matches or list(_by_scopes(module, local))
+    matches = matches or list(by_scopes(module.graph, local))
     if not matches:
         return None
     if len(matches) > 1:
@@ -71,9 +71,9 @@ def _call_sites(module: Module, ops: Iterable[Operation]) -> dict[Function, list
     return sites
 
 
-def _by_scopes(module: Module, name: str) -> Iterator[tuple[Function, str]]:
-    graph = module.graph
-    while graph is not None:
+def by_scopes(graph: Graph | None, name: str) -> Iterator[tuple[Function, str]]:
+    """Yield each function that has the rest of a name whose leading scopes are the calls to it."""
+    while graph is not None and (module := graph.module) is not None:
         scopes = (name[: found.start()] for found in re.finditer("/", name))
         callees = ((s, called_function(graph[s], module)) for s in scopes if s in graph)
         scope, graph = next(((scope, f) for scope, f in callees if f), ("", None))

@@ -20,7 +20,8 @@ from tfg_ir.dialect.names import listed
 from tfg_ir.passes.context import PassContext
 from tfg_ir.passes.pipeline_syntax import Step
 from tfg_ir.reports.schema import WeightsSummary
-from tfg_ir.transforms.loaders import leave_out_object_graph
+from tfg_ir.transforms import signatures
+from tfg_ir.transforms.loaders import for_every_loader
 from tfg_ir.transforms.table import PASSES
 
 if TYPE_CHECKING:
@@ -37,9 +38,10 @@ def edit(bundle: ModelBundle, options: EditOptions) -> Edited:
     with working_on(bundle):
         rewrites = any(step.declared.name not in _IN_ANY_FORM for step in _steps(options))
         result = working_copy(bundle, functional=rewrites)
-        changes_inputs = options.set or options.shape or options.batch is not None
-        if changes_inputs and any(m.has_traced_functions for m in result.metagraphs):
-            shared.note(leave_out_object_graph(result, "its functions have fixed inputs"))
+        dropped, new_keys = listed(options.drop_signature), options.rename_signature or {}
+        signatures.check_changes(result.metagraphs, new_keys, dropped)
+        for metagraph in result.metagraphs:
+            shared.statistics["signatures dropped"] += signatures.drop(metagraph, dropped)
         # Names are shared out first, since a pass may remove what another metagraph lacks.
         plans = [(each, _steps(_own_options(each, result, options))) for each in result.metagraphs]
         renames = [_own(each, result, options.rename, "outputs") for each in result.metagraphs]
@@ -53,6 +55,8 @@ def edit(bundle: ModelBundle, options: EditOptions) -> Edited:
                     **step.options,
                 )
             _rename(metagraph, names, shared)
+            shared.statistics["signatures renamed"] += signatures.rename(metagraph, new_keys)
+        result = for_every_loader(result, shared.notes)
         details = (
             {"weights": _weights_report(options.weights, shared.results["weights"])}
             if options.weights
@@ -111,16 +115,22 @@ def _whole_boundary(metagraph: MetaGraph) -> Boundary:
 def _rename(metagraph: MetaGraph, names: Mapping[str, str], context: PassContext) -> None:
     """Rename nodes, wherever they are, and keys in every signature that has them."""
     resolver, nodes = Resolver(metagraph, may_guess=True), defaultdict[Graph, dict[str, str]](dict)
-    signatures = metagraph.callable_signatures.values()
+    keys = defaultdict[str, dict[str, str]](dict)
     for old, new in names.items():
-        if not resolver.is_node(old) and any(
-            old in s.inputs or old in s.outputs for s in signatures
-        ):
-            metagraph.rename_key(old, new)
+        found = signatures.keys_named(metagraph, old)
+        if found and not resolver.is_node(old):
+            for signature, key in found:
+                keys[signature][key] = new
             context.statistics["keys renamed"] += 1
         else:
             op = resolver.locate(old)
             nodes[enclosing_graph(op) or metagraph.graph][op.name] = new
+            for signature, key in found[:1]:
+                context.note(
+                    f"renamed the node {old!r}; to rename the key, name '{signature}/{key}'"
+                )
+    for signature, wanted in keys.items():
+        metagraph.rename_keys(signature, wanted)
     for graph, wanted in nodes.items():
         context.notes += graph.rename_nodes(wanted)
         context.statistics["nodes renamed"] += len(wanted)

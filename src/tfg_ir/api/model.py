@@ -19,7 +19,7 @@ from tfg_ir.api.options import (
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.bundle.reader import read_bundle
-from tfg_ir.bundle.signatures import Signature
+from tfg_ir.bundle.signatures import DEFAULT_SIGNATURE, Signature
 from tfg_ir.dialect.graphs import Function, Graph, Module
 from tfg_ir.dialect.names import Names, Tensors
 from tfg_ir.errors import EditError, FormatError
@@ -109,7 +109,7 @@ class Model:
     @property
     def signatures(self) -> Mapping[str, Signature]:
         """The ways to call it, by key. The result cannot be changed."""
-        advice = "use with_signature(), or edit(rename=...) to change a key"
+        advice = "use with_signature(), or edit() to rename or drop what it has"
         found = {
             key: each._replace(
                 inputs=ReadOnlyDict(each.inputs, advice), outputs=ReadOnlyDict(each.outputs, advice)
@@ -131,15 +131,18 @@ class Model:
         """Return a model that can be changed without changing this one. Weights are shared."""
         return Model(self.bundle.copy())
 
-    def with_signature(self, *, inputs: Tensors | None = None, outputs: Tensors) -> Model:
-        """Return a copy with the signature `serving_default`, ready to be saved as a SavedModel.
+    def with_signature(
+        self, *, inputs: Tensors | None = None, outputs: Tensors, signature: str = DEFAULT_SIGNATURE
+    ) -> Model:
+        """Return a copy with a new signature, ready to be saved as a SavedModel.
 
         Tensors are given as `{key: name}` or as names. Any tensor may be an input; by default, the
-        inputs are the Placeholders that the outputs need.
+        inputs are the Placeholders that the outputs need. `signature` is its key, and signatures
+        with other keys stay.
         """
         from tfg_ir.api.signature import with_signature
 
-        return Model(with_signature(self.bundle, inputs, outputs))
+        return Model(with_signature(self.bundle, inputs, outputs, signature))
 
     def verify(self) -> list[Diagnostic]:
         """Return every diagnostic of the model; none if it is sound."""

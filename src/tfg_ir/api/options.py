@@ -102,6 +102,8 @@ class ExportOptions(SharedFreezing):
 @_options
 class EditOptions(SharedEdits):
     rename: Mapping[str, str] | None = None
+    rename_signature: Mapping[str, str] | None = None
+    drop_signature: Names = ()
     clear_devices: bool = False
     strip_default_attrs: bool = False
     nhwc: bool = False

@@ -14,7 +14,7 @@ from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.bundle.signatures import DEFAULT_SIGNATURE
 from tfg_ir.dialect import colocation
 from tfg_ir.dialect.names import Tensors, keyed, split_tensor_name
-from tfg_ir.errors import EditError, in_file
+from tfg_ir.errors import EditError, Error, in_file, listing
 from tfg_ir.formats.mlir import check_exportable
 from tfg_ir.formats.table import Format
 from tfg_ir.ir.kinds import Trait
@@ -29,29 +29,40 @@ from tfg_ir.transforms.cut import (
     inferred_types,
     refuse_missing_nodes,
 )
+from tfg_ir.transforms.loaders import for_every_loader
+from tfg_ir.transforms.signatures import check_new_key, expose_in_copies
 
 
-def with_signature(bundle: ModelBundle, inputs: Tensors | None, outputs: Tensors) -> ModelBundle:
-    """Return what `add_signature` does, verified."""
-    result = add_signature(bundle, inputs, outputs)
+def with_signature(
+    bundle: ModelBundle, inputs: Tensors | None, outputs: Tensors, key: str = DEFAULT_SIGNATURE
+) -> ModelBundle:
+    """Return what `add_signature` does, verified, and the same for every loader."""
+    notes: list[str] = []
     with in_file(bundle.name):
+        result = for_every_loader(add_signature(bundle, inputs, outputs, key), notes)
+        result.notes += notes
         result.notes += verify_result(result, Baseline([bundle]), "the signature")
     return result
 
 
-def add_signature(bundle: ModelBundle, inputs: Tensors | None, outputs: Tensors) -> ModelBundle:
-    """Return a copy that has the signature `serving_default`.
+def add_signature(
+    bundle: ModelBundle, inputs: Tensors | None, outputs: Tensors, key: str = DEFAULT_SIGNATURE
+) -> ModelBundle:
+    """Return a copy that has a signature of this key, in the place of any that had the key.
 
     A metagraph stays whole, since its saver and collections need their nodes. A bare graph is cut
     down to what the signature runs, since `tf.saved_model.load` imports all that it finds.
     """
+    check_new_key(key)
     result = bundle.copy()
     metagraph = result.metagraph()
     graph = metagraph.graph
     if bundle.format is Format.MLIR:
         check_exportable(metagraph.module)
 
-    endpoints = _resolve(metagraph, inputs, outputs, result.notes)
+    if key in metagraph.signatures:
+        result.notes.append(f"replaced the signature {key!r}")
+    endpoints = _resolve(metagraph, inputs, outputs, key, result.notes)
     if bundle.format.holds_signatures:
         check_cut(graph, [endpoints], [endpoint.value(graph) for endpoint in endpoints.inputs])
     else:
@@ -63,22 +74,22 @@ def add_signature(bundle: ModelBundle, inputs: Tensors | None, outputs: Tensors)
     types = inferred_types(graph, fetched, [e.node for e in endpoints.inputs]) | inferred_types(
         graph, fed
     )
-    set_signature(
-        metagraph, DEFAULT_SIGNATURE, endpoints, metagraph, {v.name: t for v, t in types.items()}
-    )
+    set_signature(metagraph, key, endpoints, metagraph, {v.name: t for v, t in types.items()})
     metagraph.ensure_tags()
     return result
 
 
 def _resolve(
-    metagraph: MetaGraph, inputs: Tensors | None, outputs: Tensors, notes: list[str]
+    metagraph: MetaGraph, inputs: Tensors | None, outputs: Tensors, signature: str, notes: list[str]
 ) -> Endpoints:
-    resolver, graph = Resolver(metagraph), metagraph.graph
+    resolver, graph = _resolver_for(metagraph, inputs, outputs), metagraph.graph
     endpoints = resolver.resolve(inputs, outputs)
     notes += resolver.notes
     if not endpoints.outputs:
         raise EditError("a signature needs at least one output")
     is_of_a_signature = any(endpoint.calls or endpoint.entry for endpoint in endpoints)
+    if endpoints.reach_into_functions and resolver.signatures:
+        expose_in_copies(metagraph, endpoints, signature)
     expose(graph, [endpoints])
     if inputs is None:
         add_unfed_placeholders(graph, endpoints, with_keys=is_of_a_signature)
@@ -93,6 +104,38 @@ def _resolve(
         raise EditError("a tensor cannot be two inputs")
     endpoints.signature = None
     return endpoints
+
+
+def _resolver_for(metagraph: MetaGraph, inputs: Tensors | None, outputs: Tensors) -> Resolver:
+    """Return a resolver for the old signature in which the names have a meaning.
+
+    It is the one whose call is the first scope of a name, else the usual one, else the only one
+    that knows them all. The option that chooses it in other commands names the new signature here.
+    """
+
+    def knows_all(signature: str | None) -> bool:
+        try:
+            Resolver(metagraph, signature).resolve(inputs, outputs)
+        except Error:
+            return False
+        return True
+
+    usual = Resolver(metagraph)
+    names = [name for _, name in (*keyed(inputs), *keyed(outputs)) if not usual.is_node(name)]
+    for signature in usual.signatures:
+        scopes = tuple(f"{endpoint.node}/" for endpoint in usual.declared("outputs", signature))
+        if any(name.startswith(scopes) for name in names) and knows_all(signature):
+            return Resolver(metagraph, signature)
+    if len(usual.signatures) < 2 or knows_all(None):
+        return usual
+    found = list(filter(knows_all, usual.signatures))
+    if len(found) > 1:
+        call = usual.declared("outputs", found[0])[0].node
+        raise EditError(
+            f"the names have a meaning in each of the signatures {listing(found, len(found))}; "
+            f"to choose, put the calls that lead to a node before its name, as in '{call}/...'"
+        )
+    return Resolver(metagraph, found[0]) if found else usual
 
 
 def _default_key(tensor: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
@@ -202,22 +203,25 @@ class MetaGraph(StoredMetaGraph):
                 if (new[0] and new[0].base, new[1]) != (old.dtype and old.dtype.base, old.shape):
                     set_type(info, *new)
 
-    def rename_key(self, old: str, new: str) -> None:
-        """Give an input or an output another key, in every signature that has it."""
-        for signature in self.edit_proto().signature_def.values():
-            for side in (signature.inputs, signature.outputs, signature.defaults):
-                if old in side and old != new:
-                    if new in side:
-                        raise EditError(f"cannot rename the key {old!r}, since {new!r} is taken")
-                    side[new].CopyFrom(side[old])
-                    del side[old]
+    def rename_keys(self, signature: str, names: Mapping[str, str]) -> None:
+        """Give inputs and outputs of a signature other keys, all at once."""
+        proto = self.edit_proto().signature_def[signature]
+        if not all(names.values()):
+            raise EditError("the key of an input or an output cannot be empty")
+        for side in (proto.inputs, proto.outputs, proto.defaults):
+            _rekey(side, names)
+
+    def rename_signatures(self, names: Mapping[str, str | None]) -> None:
+        """Give signatures other keys, all at once. One whose new key is `None` is dropped."""
+        _rekey(self.edit_proto().signature_def, names)
 
     def drop_input(self, node: str) -> None:
         """Take a node out of the inputs of every signature."""
         for signature in self.edit_proto().signature_def.values():
             for key in list(signature.inputs):
                 if node_name(signature.inputs[key].name) == node:
-                    del signature.inputs[key]
+                    _rekey(signature.inputs, {key: None})
+                    _rekey(signature.defaults, {key: None})
 
     def drop_signatures(self) -> None:
         """Drop every signature but the init op's."""
@@ -265,6 +269,18 @@ class MetaGraph(StoredMetaGraph):
     def clear(self) -> None:
         """Clear all that the metagraph says about its graph."""
         self.edit_proto().Clear()
+
+
+def _rekey(entries: Message, names: Mapping[str, str | None]) -> None:
+    """Move the entries of a map of messages to new keys, or drop those whose key is `None`."""
+    moved = {old: copy(entries[old]) for old in names if old in entries}
+    for old in moved:
+        del entries[old]
+    for old, entry in moved.items():
+        if (new := names[old]) is not None:
+            if new in entries:
+                raise EditError(f"cannot rename the key {old!r}, since {new!r} is taken")
+            entries[new].CopyFrom(entry)
 
 
 def _gradient_functions(module: Module) -> Iterator[str]:

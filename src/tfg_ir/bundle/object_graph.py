@@ -6,15 +6,22 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tfg_ir.analysis.effects import is_handle
+from tfg_ir.analysis.initializers import is_source
 from tfg_ir.bundle import loader
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.codec.types import decode_shape
 from tfg_ir.dialect.resources import ResourceKey, resource_key
 from tfg_ir.dialect.symbols import called_function
 from tfg_ir.formats.checkpoint import Checkpoint
-from tfg_ir.ir.kinds import Trait
+from tfg_ir.ir.attributes import StringAttr
 from tfg_ir.ir.types import Shape
 from tfg_ir.proto import Message
+
+EXTRACTED = "__inference_signature_of_main_graph"
+"""How the name of a function starts that was made of a signature's nodes in the main graph."""
+USER_NAME = "tf._user_specified_name"
+"""On an argument. For a resource that an extracted function captures, it is that one's name."""
 
 _VALUE = "VARIABLE_VALUE"
 _HOOKS = ("_create_resource", "_initialize", "_destroy_resource", "_restore_from_tensors")
@@ -23,6 +30,7 @@ _HOOKS = ("_create_resource", "_initialize", "_destroy_resource", "_restore_from
 class TracedSignature(NamedTuple):
     """A signature as `tf.saved_model.load` has it."""
 
+    number: int
     function: str
     inputs: list[str]
     """The key of each argument, in order."""
@@ -30,6 +38,10 @@ class TracedSignature(NamedTuple):
     """The keys of the results, in order."""
     shapes: dict[str, Shape]
     """What it accepts for the inputs that are plain tensors."""
+
+    @property
+    def is_extracted(self) -> bool:
+        return self.function.startswith(EXTRACTED)
 
 
 class Capture(NamedTuple):
@@ -42,15 +54,34 @@ class Capture(NamedTuple):
     """For a constant, the node of the main graph that has its value."""
 
 
+def has_objects(metagraph: MetaGraph) -> bool:
+    return bool(metagraph.proto.object_graph_def.nodes)
+
+
+def signature_map(objects: Message) -> Message | None:
+    """Return the object whose children are the signatures."""
+    return _children(objects, objects.nodes[0]).get("signatures") if objects.nodes else None
+
+
+def root_functions(metagraph: MetaGraph) -> list[str]:
+    """Return the names of the functions that are attributes of the loaded model, sorted."""
+    objects = metagraph.proto.object_graph_def
+    children = _children(objects, objects.nodes[0]).items()
+    return sorted(name for name, saved in children if saved.function.concrete_functions)
+
+
 def traced_signatures(metagraph: MetaGraph) -> dict[str, TracedSignature]:
     """Return the signatures of the object graph, by key."""
     objects, found = metagraph.proto.object_graph_def, {}
-    holder = _children(objects, objects.nodes[0]).get("signatures") if objects.nodes else None
-    for key, saved in _children(objects, holder).items() if holder is not None else ():
-        bare = saved.bare_concrete_function
+    holder = signature_map(objects)
+    for child in holder.children if holder is not None else ():
+        if not 0 <= child.node_id < len(objects.nodes):
+            continue
+        bare = objects.nodes[child.node_id].bare_concrete_function
         if bare.concrete_function_name in objects.concrete_functions:
             traced = objects.concrete_functions[bare.concrete_function_name]
-            found[key] = TracedSignature(
+            found[child.local_name] = TracedSignature(
+                child.node_id,
                 bare.concrete_function_name,
                 list(bare.argument_keywords),
                 sorted(traced.output_signature.dict_value.fields),
@@ -77,20 +108,31 @@ def captures(metagraph: MetaGraph, function: str) -> list[Capture]:
     if function not in objects.concrete_functions:
         return []
     numbers = objects.concrete_functions[function].bound_inputs
-    return [_capture(objects, number) for number in numbers]
+    return [capture(metagraph, number) for number in numbers]
 
 
-def _capture(objects: Message, number: int) -> Capture:
+def capture(metagraph: MetaGraph, number: int) -> Capture:
+    objects = metagraph.proto.object_graph_def
     if not 0 <= number < len(objects.nodes):
         return Capture(number, "", "")
     saved = objects.nodes[number]
     return Capture(number, saved.WhichOneof("kind") or "", saved.constant.operation)
 
 
-def constant_nodes(metagraph: MetaGraph) -> list[str]:
-    """Return the nodes of the main graph from whose `value` the object graph takes a constant."""
-    nodes = metagraph.proto.object_graph_def.nodes
-    return [saved.constant.operation for saved in nodes if saved.HasField("constant")]
+def asset_capture(metagraph: MetaGraph, filename: str) -> Capture | None:
+    """Return the object that stands for the path of a file in `assets/`."""
+    files = dict(enumerate(asset.filename for asset in metagraph.proto.asset_file_def))
+    for number, saved in enumerate(metagraph.proto.object_graph_def.nodes):
+        if saved.HasField("asset") and files.get(saved.asset.asset_file_def_index) == filename:
+            return capture(metagraph, number)
+    return None
+
+
+def constant_nodes(metagraph: MetaGraph) -> dict[str, int]:
+    """Return the nodes of the main graph from whose `value` the object graph takes a constant,
+    each with the number of that object."""
+    nodes = enumerate(metagraph.proto.object_graph_def.nodes)
+    return {saved.constant.operation: n for n, saved in nodes if saved.HasField("constant")}
 
 
 def initializer_functions(metagraph: MetaGraph) -> list[str]:
@@ -116,23 +158,37 @@ def variable_keys(metagraph: MetaGraph, checkpoint: Checkpoint) -> dict[int, str
     return {} if stored is None else _match(objects, stored)
 
 
+def bound_objects(metagraph: MetaGraph) -> dict[ResourceKey, int]:
+    """Return the number of the object that each resource of the main graph is passed as, to a
+    function of the object graph."""
+    traced, found = metagraph.proto.object_graph_def.concrete_functions, {}
+    resources = {op: resource_key(op) for op in metagraph.graph if is_source(op)} if traced else {}
+    by_name = {key.name: key for key in resources.values()}
+    for function in metagraph.module.functions:
+        if function.name.startswith(EXTRACTED) and function.name in traced:
+            arguments = list(zip(function.arguments, function.argument_attributes))
+            bound = traced[function.name].bound_inputs
+            for (argument, attributes), number in zip(reversed(arguments), reversed(bound)):
+                name = attributes.typed(USER_NAME, StringAttr)
+                if name is not None and name.value in by_name and is_handle(argument):
+                    found[by_name[name.value]] = number
+    for op in metagraph.graph:
+        callee = called_function(op, metagraph.module)
+        if callee is not None and callee.name in traced:
+            for value, number in zip(
+                reversed(op.inputs), reversed(traced[callee.name].bound_inputs)
+            ):
+                if value.op is not None and value.op in resources:
+                    found[resources[value.op]] = number
+    return found
+
+
 def keys_by_object(metagraph: MetaGraph, checkpoint: Checkpoint) -> dict[ResourceKey, str]:
     """Return the checkpoint key of each variable that the SavedModel's object graph binds to a
     call."""
-    objects = metagraph.proto.object_graph_def
     keys = variable_keys(metagraph, checkpoint)
-    if not keys:
-        return {}
-    found = {}
-    for op in metagraph.graph:
-        callee = called_function(op, metagraph.module)
-        if callee is None or callee.name not in objects.concrete_functions:
-            continue
-        bound = objects.concrete_functions[callee.name].bound_inputs
-        for value, number in zip(reversed(op.inputs), reversed(bound)):
-            if value.op is not None and value.op.kind.has(Trait.VARIABLE) and number in keys:
-                found[resource_key(value.op)] = keys[number]
-    return found
+    bound = bound_objects(metagraph) if keys else {}
+    return {resource: keys[number] for resource, number in bound.items() if number in keys}
 
 
 def _match(objects: Message, stored: Message) -> dict[int, str]:

@@ -98,12 +98,17 @@ def copy_function(function: Function, name: str, module: Module) -> Function:
     return copy
 
 
-def rename_functions(module: Module, names: Mapping[str, str]) -> None:
-    """Rename functions, and every reference to them inside the module."""
-    for op in module.walk():
+def redirect_references(ops: Iterable[Operation], names: Mapping[str, str], module: Module) -> None:
+    """Make these operations name other functions, each in the place of the one that is its key."""
+    for op in ops:
         op.attributes = _dict_renamed(op.attributes, names)
         if op.kind.name in names and is_legacy_call(op, module):
             op.kind = op_kind(names[op.kind.name])
+
+
+def rename_functions(module: Module, names: Mapping[str, str]) -> None:
+    """Rename functions, and every reference to them inside the module."""
+    redirect_references(module.walk(), names, module)
     renamed = [
         (function, names[function.name]) for function in module.functions if function.name in names
     ]

@@ -9,6 +9,7 @@ from tfg_ir.passes.context import PassContext
 from tfg_ir.transforms.branches import resolve_branches
 from tfg_ir.transforms.dce import prune
 from tfg_ir.transforms.inline import inline_calls
+from tfg_ir.transforms.inlined_names import free_inlined_names
 
 # A round goes over the whole module, and may get through only one level of nested branches.
 _LEAST_ROUNDS, _MOST_VISITS = 24, 50_000
@@ -19,9 +20,11 @@ def to_fixed_point(module: Module, context: PassContext, run_round: Callable[[in
     size = sum(len(graph.body) + 1 for graph in module.graphs)
     for number in range(1, max(_LEAST_ROUNDS, _MOST_VISITS // max(size, 100)) + 1):
         if not run_round(number):
-            return number > 1
-    context.note("the model was still getting simpler; optimize it again to go on")
-    return True
+            break
+    else:
+        context.note("the model was still getting simpler; optimize it again to go on")
+    free_inlined_names(module, context)
+    return number > 1
 
 
 def simplify_control_flow(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import click
 
+from tfg_ir.bundle.signatures import DEFAULT_SIGNATURE
 from tfg_ir.cli import options
 from tfg_ir.cli.render import print_notes
 from tfg_ir.formats.table import is_onnx, output_format
@@ -13,7 +14,10 @@ from tfg_ir.formats.table import is_onnx, output_format
 @options.model_argument
 @options.output_option
 @options.format_option
-@options.tensors_option("--inputs", help="The inputs of a new signature.")
+@click.option(
+    "--signature", metavar="KEY", help="The key of a new signature. [default: serving_default]"
+)
+@options.tensors_option("--inputs", help="Its inputs.")
 @options.tensors_option("--outputs", help="Its outputs.")
 @options.tags_option
 @options.custom_op_options
@@ -21,6 +25,7 @@ def command(
     path: str,
     output: str,
     format: str | None,
+    signature: str | None,
     inputs: list[str],
     outputs: list[str],
     tags: str | None,
@@ -28,22 +33,26 @@ def command(
 ) -> None:
     """Write a model in another format, changing nothing that the format can hold.
 
-    With --inputs and --outputs, wrap a graph for serving: the result has the tag `serve` and the
-    signature `serving_default`. For a .onnx file, this is `tfg export` with its defaults.
+    With --outputs, add a signature, which may start and end at any tensor. A model's other
+    signatures stay, and a bare graph gets the tag `serve`. For a .onnx file, this is `tfg export`
+    with its defaults.
 
     \b
     Examples:
       tfg convert model.pb -o model.mlir
       tfg convert frozen.pb -o served/1 --inputs image=input:0 --outputs scores=Softmax:0
+      tfg convert saved_model -o more --signature embed --outputs embedding=dense/Relu
     """
 
     if is_onnx(output, format):
         model = options.load_model(path, tags=tags, op_list=op_list)
-        print_notes(model.export(output, inputs=inputs, outputs=outputs)["notes"])
+        print_notes(
+            model.export(output, signature=signature, inputs=inputs, outputs=outputs)["notes"]
+        )
         return
     chosen = output_format(output, format)
-    if inputs and not outputs:
-        raise click.UsageError("--inputs needs --outputs")
+    if not outputs and (inputs or signature is not None):
+        raise click.UsageError(f"{'--inputs' if inputs else '--signature'} needs --outputs")
     if outputs and not chosen.holds_signatures:
         raise click.UsageError(
             "--inputs and --outputs make a signature, which only a SavedModel folder or a .meta "
@@ -52,6 +61,7 @@ def command(
     model = options.load_model(path, tags=tags, op_list=op_list)
     if outputs:
         told = len(model.bundle.notes)
-        model = model.with_signature(inputs=inputs or None, outputs=outputs)
+        key = DEFAULT_SIGNATURE if signature is None else signature
+        model = model.with_signature(inputs=inputs or None, outputs=outputs, signature=key)
         print_notes(model.bundle.notes[told:])
     options.save_model(model, output, format)

@@ -19,7 +19,20 @@ from tfg_ir.formats.table import output_format
     multiple=True,
     metavar="OLD=NEW",
     callback=options.mapping,
-    help="Rename a node or a key.",
+    help="Rename a node, or a key of an input or an output. SIGNATURE/KEY is one signature's key.",
+)
+@click.option(
+    "--rename-signature",
+    multiple=True,
+    metavar="OLD=NEW",
+    callback=options.mapping,
+    help="Give a signature another key.",
+)
+@click.option(
+    "--drop-signature",
+    multiple=True,
+    metavar="KEY",
+    help="Remove a signature, with the nodes and functions that only it uses.",
 )
 @options.edit_options
 @click.option("--clear-devices", is_flag=True, help="Let the runtime place every node.")
@@ -44,7 +57,7 @@ def command(
     as_json: bool,
     **edits: Any,
 ) -> None:
-    """Change a model's names, inputs, layout or weights.
+    """Change a model's names, signatures, inputs, layout or weights.
 
     The options mix, and those that name something may be repeated. All take the old names.
 
@@ -52,6 +65,7 @@ def command(
     Examples:
       tfg edit model.pb -o serving.pb --set is_training=false --inference --batch dynamic
       tfg edit model.pb -o small.pb --weights int8 --rename Placeholder=image
+      tfg edit saved_model -o served/2 --rename-signature serve=predict --batch dynamic
     """
 
     if not any(edits.values()) and edits["batch"] is None:

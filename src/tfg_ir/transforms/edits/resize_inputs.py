@@ -30,7 +30,7 @@ from tfg_ir.transforms.edits.batch.checks import OpaqueBatchError
 from tfg_ir.transforms.edits.batch.repair import change_batch, check_batch
 from tfg_ir.transforms.edits.element_shapes import fix_element_shapes
 from tfg_ir.transforms.edits.resize_checks import check_resized
-from tfg_ir.transforms.edits.shared import by_input, metagraph_of, require_untraced
+from tfg_ir.transforms.edits.shared import by_input, metagraph_of, unshare_functions
 
 
 def resize_inputs(
@@ -50,7 +50,6 @@ def resize_inputs(
         for op, shape in by_input(metagraph, shapes, context).items()
     }
     if batch != "":
-        require_untraced(metagraph)
         if batch != "dynamic" and not (str(batch).isdecimal() and int(batch)):
             raise EditError(f"a batch size is a positive number or 'dynamic', not {batch!r}")
         size = None if batch == "dynamic" else int(batch)
@@ -100,6 +99,8 @@ def _resize(
         if not op.kind.has(Trait.REQUIRED_INPUT):
             problem = f"only a Placeholder can be given a shape, and this is {op.kind.name}"
             raise EditError(problem, node=op.name)
+    only_narrows = all(_narrows(recorded_shape(op.output), new) for op, new in shapes.items())
+    unshare_functions(metagraph, shapes, context, copies_swappable=not only_narrows)
     hinted = [op for op in module.walk() if NODE_SHAPES in op.attributes]
     for op in shapes:
         op.set_attribute("shape", ShapeAttr(recorded_shape(op.output)))
@@ -117,6 +118,13 @@ def _resize(
     infer_shapes(module, boundary)
     _record(module, editor, hinted, original)
     context.statistics["inputs reshaped"] += len(shapes)
+
+
+def _narrows(old: Shape, new: Shape) -> bool:
+    """Return whether every tensor of the new shape has the old shape too."""
+    if old is None or new is None:
+        return old is None
+    return len(old) == len(new) and all(was in (None, size) for was, size in zip(old, new))
 
 
 def _change_first_sizes(

@@ -23,7 +23,12 @@ from tfg_ir.passes.context import PassContext
 from tfg_ir.rewrite.edits.shape_hints import recorded_shape
 from tfg_ir.rewrite.rewriter import Rewriter, morph_to_constant
 from tfg_ir.transforms.dce import prune
-from tfg_ir.transforms.edits.shared import by_input, drop_gradient_contexts, metagraph_of
+from tfg_ir.transforms.edits.shared import (
+    by_input,
+    drop_gradient_contexts,
+    metagraph_of,
+    unshare_functions,
+)
 from tfg_ir.transforms.fixed_point import simplify_control_flow
 
 _PIVOT_NAMES = ("switch_t", "switch_f", "pred_id")
@@ -38,6 +43,7 @@ def set_inputs(
     if not tensors:
         return False
     drop_gradient_contexts(metagraph, context)
+    unshare_functions(metagraph, tensors, context)
     graph = metagraph.graph
     if not boundary.requested:  # then every sink is an output
         boundary.outputs.update(op.name for op in graph if not op.is_used)

@@ -41,6 +41,8 @@ REPORTING = {
     **dict.fromkeys(("DebugNumericSummary", "DebugNumericSummaryV2"), "debug prints"),
     **dict.fromkeys(_SUMMARIES | _WRITING, "summaries"),
 }
+CHECKS = frozenset({*_PASSING_ON, *REPORTING})
+"""The ops that only check or log tensors."""
 _RANDOM = ("Random", "StatelessRandom", "TruncatedNormal", "Multinomial", "StatelessMultinomial")
 
 
@@ -77,7 +79,7 @@ def strip_checks(module: Module, context: PassContext) -> bool:
     """Strip asserts, numeric checks, summaries and debug prints, in functions too."""
     counts, effects = Counter[str](), Effects(module)
     for graph in module.graphs:
-        if not is_generic(graph) and graph.find({*_PASSING_ON, *REPORTING}):
+        if not is_generic(graph) and graph.find(CHECKS):
             rewriter = Rewriter(graph, context.boundary, effects)
             _strip_reports(rewriter, counts)
             rewriter.finish()
@@ -146,7 +148,7 @@ def _stop_counting(rewriter: Rewriter, handle: Value) -> None:
 
 def _strip_reports(rewriter: Rewriter, counts: Counter[str]) -> None:
     graph = rewriter.graph
-    if not graph.find({*_PASSING_ON, *REPORTING}):
+    if not graph.find(CHECKS):
         return
     ordered = topological_order(graph.body)
     stripped = _reports(ordered, rewriter)

@@ -1,0 +1,264 @@
+"""A SavedModel's signatures and inputs are edited, and both of TensorFlow's loaders follow."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from support.freezing import run_saved_model, save_session, weights
+
+import tfg_ir
+from tfg_ir.bundle.object_graph import EXTRACTED
+
+X, WORDS = np.float32([[1, -2, 3]]), np.array([b"b"], object)
+KERNEL, LARGE = weights(3, 2), weights(64, 64)
+HIDDEN = X @ KERNEL
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """A model with a variable, two tables, an asset, and a batch of 1 baked into a shared layer."""
+    folder = tmp_path_factory.mktemp("signatures")
+    (folder / "words.txt").write_text("a\nb\n")
+    root = tf.Module()
+    root.kernel, root.calls = tf.Variable(KERNEL, name="kernel"), tf.Variable(0.0, name="calls")
+    root.file = tf.saved_model.Asset(str(folder / "words.txt"))
+    words = tf.lookup.TextFileInitializer(root.file, tf.string, -2, tf.int64, -1)
+    root.table = tf.lookup.StaticHashTable(words, -1)
+    pairs = tf.lookup.KeyValueTensorInitializer(["b"], tf.constant([7], tf.int64))
+    root.other = tf.lookup.StaticHashTable(pairs, -1)
+    x, flag = tf.TensorSpec([1, 3], name="x"), tf.TensorSpec([], tf.bool, "flag")
+
+    def traced(*specs):
+        return tf.function(input_signature=specs, autograph=False)
+
+    @traced(x)
+    def layer(x):
+        tf.debugging.assert_all_finite(x, "x")
+        return tf.reshape(tf.matmul(x, root.kernel, name="product"), [1, 2])
+
+    @traced(x)
+    def serve(x):
+        hidden = tf.identity(layer(x), name="hidden")
+        return {"y": hidden * 2, "z": hidden + 1}
+
+    @traced(x, flag)
+    def branch(x, flag):
+        offset = tf.reduce_max(tf.constant(LARGE) * tf.reduce_max(x))
+        return {"y": tf.cond(flag, lambda: layer(x) + offset, lambda: -layer(x))}
+
+    @traced(tf.TensorSpec([1], tf.string, "words"))
+    def look_up(words):
+        found = root.table.lookup(words) + 10 * root.other.lookup(words)
+        return {"ids": found, "text": tf.io.read_file(root.file)}
+
+    @traced(x)
+    def composite(x):
+        return {"sparse": tf.sparse.from_dense(x), "ragged": tf.RaggedTensor.from_tensor(x)}
+
+    @traced(x)
+    def count(x):
+        root.calls.assign_add(1.0)
+        return {"y": tf.identity(layer(x), name="counted") * root.calls}
+
+    root.__call__, root.layer = serve, layer
+    served = {"branch": branch, "look_up": look_up, "composite": composite, "count": count}
+    tf.saved_model.save(root, str(folder / "m"), {"serving_default": serve, **served})
+    return folder / "m"
+
+
+class Loaded:
+    """A model in both loaders. Making one checks that it has kept its objects."""
+
+    def __init__(self, path):
+        self.path, self.root = path, tf.saved_model.load(str(path))
+        assert sorted(self.root.signatures) == sorted(
+            tfg_ir.load(path).bundle.metagraph().callable_signatures
+        )
+        np.testing.assert_array_equal(self.root.kernel, KERNEL)
+        np.testing.assert_allclose(self.root(X)["y"], 2 * HIDDEN, 1e-5)
+        assert self.root.layer(X).shape == (1, 2)
+
+    def check(self, key, feeds, **expected):
+        eager = self.root.signatures[key](**{name: tf.constant(v) for name, v in feeds.items()})
+        for results in (eager, *run_saved_model(self.path, [feeds], key)):
+            assert results.keys() == expected.keys()
+            for name, value in expected.items():
+                if isinstance(value, bytes):
+                    assert np.array(results[name]).item() == value
+                else:
+                    np.testing.assert_allclose(results[name], np.asarray(value), 1e-5, strict=False)
+                    assert np.shape(results[name]) == np.shape(value)
+
+
+def saved(model, path):
+    assert model.save(path) == []
+    return Loaded(path)
+
+
+def extracted(path):
+    return [name for name in tfg_ir.load(path).functions if name.startswith(EXTRACTED)]
+
+
+def test_signatures_are_renamed_and_dropped(tfg, source, tmp_path):
+    out = tmp_path / "out"
+    swap = "--rename-signature serving_default=look_up --rename-signature look_up=serving_default"
+    status, text, _ = tfg("edit", source, "-o", out, *swap.split(), "--drop-signature", "branch")
+    assert status == 0
+    assert "2  signatures renamed" in text
+    loaded = Loaded(out)
+    loaded.check("look_up", {"x": X}, y=2 * HIDDEN, z=HIDDEN + 1)
+    loaded.check("serving_default", {"words": WORDS}, ids=[71], text=b"a\nb\n")
+    model, original = tfg_ir.load(out), tfg_ir.load(source)
+    assert "branch" not in model.signatures
+    assert "branch_x" not in model.graph
+    assert extracted(out) == []
+    gone = original.functions.keys() - model.functions.keys()
+    assert len(gone) == 4  # the wrapper, the function and its two branches
+    assert all("branch" in name or "cond" in name for name in gone)
+
+
+@pytest.mark.parametrize("key", ["a/b:0", "class", "1st"])
+def test_keys_are_renamed(source, tmp_path, key):
+    names = {"branch/x": key, "flag": "Z", "serving_default/y": "z", "z": "y", "words": "w"}
+    loaded = saved(tfg_ir.load(source).edit(rename=names), tmp_path / "out")
+    loaded.check("branch", {key: X, "Z": False}, y=-HIDDEN)
+    if key == "class":
+        loaded.check("serving_default", {"x": X}, z=2 * HIDDEN, y=HIDDEN + 1)
+        loaded.check("look_up", {"w": WORDS}, ids=[71], text=b"a\nb\n")
+
+
+def test_sparse_and_ragged_outputs_keep_their_types(source, tmp_path):
+    model = tfg_ir.load(source).edit(rename={"sparse": "a", "ragged": "b"})
+    model = model.with_signature(inputs=["a"], outputs={"same": "a"}, signature="echo")
+    signatures = saved(model, tmp_path / "out").root.signatures
+    results = signatures["composite"](x=tf.constant(X))
+    assert results["b"].to_list() == X.tolist()
+    echoed = signatures["echo"](a=results["a"])["same"]
+    np.testing.assert_array_equal(tf.sparse.to_dense(echoed), X)
+
+
+def test_a_signature_ends_or_starts_inside_a_function(tfg, source, tmp_path):
+    first, out = tmp_path / "first", tmp_path / "out"
+    flags = "--signature inner --inputs x --outputs p=product"
+    assert tfg("convert", source, "-o", first, *flags.split()) == (0, "", "")
+    flags = "--signature head --inputs h=hidden --outputs y"
+    assert tfg("convert", first, "-o", out, *flags.split()) == (0, "", "")
+    loaded = Loaded(out)
+    loaded.check("inner", {"x": X}, p=HIDDEN)
+    loaded.check("head", {"h": np.float32([[1, 2]])}, y=[[2, 4]])
+    loaded.check("serving_default", {"x": X}, y=2 * HIDDEN, z=HIDDEN + 1)
+    assert len(extracted(out)) == 2
+
+    loaded.root.kernel.assign(2 * KERNEL)  # the signatures share the model's variables
+    with tf.GradientTape() as tape:
+        product = loaded.root.signatures["inner"](tf.constant(X))["p"]
+    np.testing.assert_allclose(product, 2 * HIDDEN, 1e-5)
+    np.testing.assert_array_equal(tape.gradient(product, loaded.root.kernel), np.tile(X.T, 2))
+
+    back = tfg_ir.load(out).edit(drop_signature=["inner", "head"])
+    original = tfg_ir.load(source)
+    assert back.functions.keys() == original.functions.keys()
+    assert [op.name for op in back.graph] == [op.name for op in original.graph]
+
+
+def test_a_signature_that_starts_inside_keeps_the_writes(source, tmp_path):
+    model = tfg_ir.load(source)
+    call = model.signatures["count"].outputs["y"].name
+    inner = f"{call.partition(':')[0]}/StatefulPartitionedCall/counted"
+    model = model.with_signature(inputs={"h": inner}, outputs={"y": call}, signature="tail")
+    saved(model, tmp_path / "out").check("tail", {"h": np.float32([[1, 2]])}, y=[[1, 2]])
+
+
+def test_another_batch_size_leaves_the_traced_functions_alone(source, tmp_path):
+    model = tfg_ir.load(source).edit(drop_signature=["composite", "branch"], batch="dynamic")
+    assert any("such as '__call__', keeps the inputs" in note for note in model.summary["notes"])
+    loaded = saved(model, tmp_path / "any")
+    many = np.tile(HIDDEN, [3, 1])
+    loaded.check("serving_default", {"x": np.tile(X, [3, 1])}, y=2 * many, z=many + 1)
+    assert loaded.root.signatures["serving_default"].structured_outputs["y"].shape[0] is None
+    original = tfg_ir.load(source).functions
+    traced = [name for name in original if "_layer_" in name or "_serve_" in name]
+    again = tfg_ir.load(tmp_path / "any")
+    assert all(str(again.functions[n]) == str(original[n]) for n in traced if "wrapper" not in n)
+
+    # Nothing is rewritten without an edit, and a second edit takes the place of the first.
+    assert again.to_bytes() == (tmp_path / "any" / "saved_model.pb").read_bytes()
+    pairs = again.edit(batch=2)
+    assert len(pairs.functions) == len(again.functions)
+    loaded = saved(pairs, tmp_path / "pairs")
+    loaded.check("look_up", {"words": np.tile(WORDS, 2)}, ids=[71, 71], text=b"a\nb\n")
+
+
+def test_a_shape_that_a_function_cannot_take_is_refused(source):
+    with pytest.raises(tfg_ir.EditError, match=r"product.*MatMul"):
+        tfg_ir.load(source).edit(shape={"serving_default_x": [1, 4]})
+
+
+def test_an_input_is_set(source, tmp_path):
+    model = tfg_ir.load(source).edit(set={"flag": True, "words": ["a"]})
+    loaded = saved(model, tmp_path / "out")
+    loaded.check("branch", {"x": X}, y=HIDDEN + 3 * LARGE.max())
+    loaded.check("look_up", {}, ids=[-10], text=b"a\nb\n")
+    assert not model.graph.find("If")
+    assert (tmp_path / "out" / "saved_model.pb").read_bytes().count(LARGE.tobytes()) == 1
+
+
+def test_an_edit_of_the_main_graph_reaches_an_extracted_function(source, tmp_path):
+    tfg_ir.load(source).with_signature(outputs=["product"], signature="s").save(tmp_path / "first")
+    model = tfg_ir.load(tmp_path / "first")
+    product = model.graph.tensor(model.signatures["s"].outputs["product"].name)
+    x = product.op.inputs[0]
+    product.op.set_input(0, model.graph.builder().Neg(x))
+    model.save(tmp_path / "out")
+    Loaded(tmp_path / "out").check("s", {"x": X}, product=-HIDDEN)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--drop-signature serve", "no signature 'serve'; the signatures are: 'branch', "),
+        ("--rename-signature serve=a", "no signature 'serve'"),
+        ("--rename-signature branch=count", "'branch', since 'count' is taken"),
+        ("--rename-signature branch=a --rename-signature count=a", "since 'a' is taken"),
+        ("--rename-signature branch=", "cannot be empty"),
+        ("--rename-signature branch=a --drop-signature branch", "both renamed and dropped"),
+        ("--rename-signature branch=__saved_model_init_op", "for their own use"),
+        ("--drop-signature __saved_model_init_op", "for their own use"),
+        ("--rename flag=x", "cannot rename the key 'flag', since 'x' is taken"),
+        ("--rename flag=", "cannot be empty"),
+    ],
+)
+def test_refusals(tfg, source, tmp_path, flags, message):
+    status, _, err = tfg("edit", source, "-o", tmp_path / "out", *flags.split())
+    assert status == 1
+    assert message in err
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_last_signature_stays_and_a_new_one_needs_outputs(tfg, source, tmp_path):
+    model = tfg_ir.load(source)
+    with pytest.raises(tfg_ir.EditError, match="cannot drop every signature"):
+        model.edit(drop_signature=list(model.bundle.metagraph().callable_signatures))
+    with pytest.raises(tfg_ir.EditError, match="for their own use"):
+        model.with_signature(outputs=["y"], signature="__saved_model_init_op")
+    assert tfg("convert", source, "-o", tmp_path / "out", "--signature", "a").status == 2
+
+
+def test_tensorflow_1_with_two_metagraphs(tmp_path):
+    def build(x):
+        hidden = tf.matmul(x, tf.Variable(KERNEL), name="hidden")
+        return {"y": tf.multiply(hidden, 2.0, name="doubled")}
+
+    model = tfg_ir.load(save_session(tmp_path / "one", build, {"x": X}))
+    model = model.with_signature(inputs=["x"], outputs={"h": "hidden"}, signature="inner")
+    training = model.bundle.metagraph().copy()
+    training.proto.meta_info_def.tags[:] = ["train"]
+    training.rename_signatures({"inner": None})
+    model.bundle.metagraphs.append(training)
+    model = model.edit(drop_signature="serving_default", rename_signature={"inner": "embed"})
+    model.save(tmp_path / "out")
+    assert "doubled" not in model.graph
+    assert model.select("train").signatures == {}
+    eager = tf.saved_model.load(str(tmp_path / "out"), ["serve"]).signatures["embed"]
+    (session,) = run_saved_model(tmp_path / "out", [{"x": X}], "embed")
+    for results in (eager(x=tf.constant(X)), session):
+        np.testing.assert_allclose(results["h"], HIDDEN, 1e-5)
