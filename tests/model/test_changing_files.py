@@ -89,7 +89,7 @@ def test_a_version_1_checkpoint_that_is_rewritten_is_refused():
     os.utime("old.ckpt", (0, 0))
     weight = next(iter(tfg_ir.read_checkpoint("old.ckpt").values()))
     train_on("model", write="old.ckpt")
-    with pytest.raises(tfg_ir.FormatError, match="changed since the checkpoint was opened"):
+    with pytest.raises(tfg_ir.FormatError, match="changed since it was opened"):
         weight.numpy()
 
 

@@ -59,7 +59,7 @@ def extract(bundle: ModelBundle, inputs: Tensors, outputs: Tensors, saved_model:
         state = next(
             (op for op in graph if op in kept and op.kind.has(Trait.VARIABLE | Trait.TABLE)), None
         )
-        if state is not None and (copy.checkpoint or copy.folder):
+        if state is not None and copy.may_hold_state:
             options = FreezeOptions(inputs=fed, outputs=fetched, saved_model=saved_model)
             return finish(_frozen(copy, options, notes), [source], notes, **details)
         notes += _keep_setup(graph, kept)

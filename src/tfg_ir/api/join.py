@@ -84,7 +84,7 @@ def _side(
     bundle = working_copy(model.with_metagraphs([model.metagraph()]))
     metagraph = bundle.metagraph()
     state = metagraph.graph.find(ops_with(Trait.VARIABLE | Trait.TABLE))
-    if (state and (bundle.checkpoint or bundle.folder)) or asset_files(metagraph):
+    if (state and bundle.may_hold_state) or asset_files(metagraph):
         raise EditError(
             f"a joined graph cannot hold its variables or assets; run {command('freeze')} first"
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from tfg_ir.analysis.effects import is_pure_kind
 from tfg_ir.analysis.initializers import Resources, ungrouped
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.model_bundle import ModelBundle
+from tfg_ir.bundle.references import VARIABLE_COLLECTIONS, drop_records
 from tfg_ir.dialect.graphs import Graph
 from tfg_ir.dialect.names import node_name, split_tensor_name
 from tfg_ir.dialect.resources import ResourceKey, is_read_only_table, resource_key
@@ -43,12 +44,24 @@ class Initialization(NamedTuple):
 
 
 def find_checkpoint(bundle: ModelBundle, named: PathLike | None = None) -> Checkpoint | None:
-    """Open the checkpoint that the user names, or else the one that the model was loaded with."""
+    """Open the checkpoint that the user names, or else the model's own with its edits."""
     if named is not None:
         return open_checkpoint(named)
+    stored = _stored_checkpoint(bundle)
+    if bundle.checkpoint_edits is None:
+        return stored
+    from tfg_ir.formats.checkpoint.edited import EditedCheckpoint
+
+    prefix = str(own_prefix(bundle) or "variables") if stored is None else stored.prefix
+    return EditedCheckpoint(stored, bundle.checkpoint_edits, prefix)
+
+
+def _stored_checkpoint(bundle: ModelBundle) -> Checkpoint | None:
     origin, prefix = bundle.origin, own_prefix(bundle)
     if origin is None or prefix is None:
         return None
+    if origin.is_folder and not any(name.startswith("variables") for name in bundle.side_files):
+        return None  # a frozen model has its source's folder, but not the checkpoint there
     folder = origin.path.parent
     index = Path(os.path.relpath(f"{prefix}.index", folder)).as_posix()
     origin.unchanged(index)
@@ -274,6 +287,25 @@ def variable_slices(metagraph: MetaGraph) -> dict[str, tuple[str, str]]:
             spelled = " ".join([*map(str, part.full_shape), extents])
             found[node_name(declared.variable_name)] = part.full_name, spelled
     return found
+
+
+def variable_nodes(metagraph: MetaGraph) -> dict[str, list[str]]:
+    """Return, for each variable in a collection, the other nodes that loaders look up with it."""
+    found: dict[str, list[str]] = {}
+    for collection in VARIABLE_COLLECTIONS:
+        for each in _variable_defs(metagraph, collection):
+            names = each.initializer_name, each.initial_value_name, each.snapshot_name
+            found.setdefault(node_name(each.variable_name), []).extend(filter(None, names))
+    return found
+
+
+def forget_nodes(metagraph: MetaGraph, nodes: Container[str]) -> list[str]:
+    """Take whatever names these nodes out of the collections. Returns the keys of the collections
+    that are gone, since nothing was left in them."""
+    before = sorted(metagraph.proto.collection_def)
+    metagraph.drop_from_collections(nodes)
+    drop_records(metagraph.edit_proto(), nodes.__contains__)
+    return [key for key in before if key not in metagraph.proto.collection_def]
 
 
 def _variable_defs(metagraph: MetaGraph, collection: str) -> list[Message]:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tfg_ir.bundle.metagraph import SERVE, MetaGraph
 from tfg_ir.dialect.graphs import Module
@@ -18,6 +18,9 @@ from tfg_ir.formats.table import Format
 from tfg_ir.ir.collector import free_dropped_models
 from tfg_ir.messages import option
 from tfg_ir.threads import imports_lazily
+
+if TYPE_CHECKING:
+    from tfg_ir.formats.checkpoint.edited import CheckpointEdits
 
 CHECKPOINT_PART = re.compile(r"\.index|\.data-\d+-of-\d+")
 
@@ -36,6 +39,8 @@ class ModelBundle:
     """What the file held around its metagraphs."""
     notes: list[str] = field(default_factory=list)
     """What the user should be told of how it was read."""
+    checkpoint_edits: CheckpointEdits | None = field(default=None, repr=False)
+    """How its variables differ from those on disk. `loader.find_checkpoint` applies this."""
 
     @property
     def path(self) -> Path | None:
@@ -63,6 +68,11 @@ class ModelBundle:
             if self.origin.unchanged(f"{prefix.name}.index").is_file():
                 return prefix
         return None
+
+    @property
+    def may_hold_state(self) -> bool:
+        """Whether its variables and tables may have values that the graph alone lacks."""
+        return bool(self.checkpoint or self.folder or self.checkpoint_edits)
 
     def checkpoint_files(self) -> dict[str, Path]:
         """Return the index and the shards of the model's checkpoint, by what follows the prefix."""

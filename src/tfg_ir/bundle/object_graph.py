@@ -192,22 +192,45 @@ def keys_by_object(metagraph: MetaGraph, checkpoint: Checkpoint) -> dict[Resourc
 
 
 def _match(objects: Message, stored: Message) -> dict[int, str]:
-    """Return the checkpoint key of each object. Objects correspond when the same path of attribute
-    names leads to them from the roots."""
-    keys, seen, pending = {}, {0}, deque([(0, 0)])
+    """Return the checkpoint key of each object that is a variable."""
+    return {
+        ours: attribute.checkpoint_key
+        for ours, theirs in match_objects(objects, stored).items()
+        for attribute in stored.nodes[theirs].attributes
+        if attribute.name == _VALUE
+    }
+
+
+def match_objects(
+    objects: Message, other: Message, root: int = 0, *, whole_lists: bool = False
+) -> dict[int, int]:
+    """Return, for each object, the one in `other` to which the same path of attribute names leads
+    from `root`. With `whole_lists`, items correspond only in lists of the same length."""
+    found, seen, pending = {}, {0}, deque([(0, root)])
     while pending:
         ours, theirs = pending.popleft()
-        if not (0 <= ours < len(objects.nodes) and 0 <= theirs < len(stored.nodes)):
+        if not (0 <= ours < len(objects.nodes) and 0 <= theirs < len(other.nodes)):
             continue
-        for attribute in stored.nodes[theirs].attributes:
-            if attribute.name == _VALUE:
-                keys[ours] = attribute.checkpoint_key
-        children = {child.local_name: child.node_id for child in stored.nodes[theirs].children}
-        for child in objects.nodes[ours].children:
+        found[ours], own = theirs, objects.nodes[ours].children
+        children = {child.local_name: child.node_id for child in other.nodes[theirs].children}
+        if whole_lists and len(own) != len(children) and all(map(str.isdigit, children)):
+            continue
+        for child in own:
             if child.local_name in children and child.node_id not in seen:
                 seen.add(child.node_id)
                 pending.append((child.node_id, children[child.local_name]))
-    return keys
+    # An optimizer's slots are nobody's children. Each belongs to a variable, and has a name.
+    for ours, theirs in list(found.items()):
+        slots = {
+            (slot.original_variable_node_id, slot.slot_name): slot.slot_variable_node_id
+            for slot in other.nodes[theirs].slot_variables
+        }
+        for slot in objects.nodes[ours].slot_variables:
+            number = slots.get((found.get(slot.original_variable_node_id), slot.slot_name), -1)
+            own_number = slot.slot_variable_node_id
+            if 0 <= number < len(other.nodes) and 0 <= own_number < len(objects.nodes):
+                found.setdefault(own_number, number)
+    return found
 
 
 def keys_by_name(checkpoint: Checkpoint) -> dict[str, str]:

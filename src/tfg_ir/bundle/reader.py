@@ -58,19 +58,19 @@ def _from_path(given: Path, options: ReadOptions) -> ModelBundle:
         if stamp[0] > MAX_PROTO_BYTES:
             _check_is_text(path)
         bundle = _decode(path.read_bytes(), options._replace(name=str(path)))
-        bundle.origin, bundle.notes = Origin(path), notes
+        origin, bundle.notes = Origin(path), notes
         if given.is_dir() and path.suffix == ".meta":
             # TensorFlow leaves out of this file's name whatever looks like the number of a shard.
-            bundle.origin.prefix_name = latest_name(str(given))
-        _find_other_files(bundle, bundle.origin)
+            origin.prefix_name = latest_name(str(given))
+        set_origin(bundle, origin)
         if path.is_file() and file_stamp(path) != stamp:
             raise FormatError("the file changed while it was being read; load it again")
     return bundle
 
 
-def _find_other_files(bundle: ModelBundle, origin: Origin) -> None:
+def set_origin(bundle: ModelBundle, origin: Origin) -> None:
     """List a model's side files, and note the versions of those on which its results depend."""
-    path = origin.path
+    bundle.origin, path = origin, origin.path
     if bundle.format.message_name == "MetaGraphDef":
         beside = map(os.path.basename, files_matching(str(origin.prefix), ".*"))
         origin.remember(beside, f"{origin.prefix_name}.index")

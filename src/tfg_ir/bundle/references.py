@@ -126,6 +126,9 @@ _MESSAGE_BY_COLLECTION = {
         for kind in ("local", "metric", "model", "moving_average", "trainable")
     },
 }
+VARIABLE_COLLECTIONS = [
+    key for key, kind in _MESSAGE_BY_COLLECTION.items() if kind == "VariableDef"
+]
 # Nobody feeds what TensorFlow lists in these. The user's own collections often list the inputs.
 _NEVER_FED = frozenset(
     """activations biases eval_step global_step_read_op_cache init_op iterators legacy_init_op
@@ -149,8 +152,18 @@ def _collection(key: str, collection: Message) -> Iterator[Reference]:
 
 def drop_gradient_contexts(meta: Message, is_gone: Callable[[str], bool]) -> None:
     """Drop the record of each branch and loop that names a node which is gone."""
-    for key in (key for key in GRADIENT_CONTEXTS if key in meta.collection_def):
+    drop_records(meta, is_gone, GRADIENT_CONTEXTS)
+
+
+def drop_records(
+    meta: Message, is_gone: Callable[[str], bool], keys: Iterable[str] = _MESSAGE_BY_COLLECTION
+) -> None:
+    """Drop each message of these collections, such as a variable's, that names a node which is
+    gone."""
+    for key in (key for key in keys if key in meta.collection_def):
         values, kind = meta.collection_def[key].bytes_list.value, _MESSAGE_BY_COLLECTION[key]
+        if not values:  # it is a list of nodes
+            continue
         values[:] = [
             data
             for data in values

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import io
+import os
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+from tfg_ir.bundle.loader import find_checkpoint, own_prefix
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.model_bundle import CHECKPOINT_PART, ModelBundle
+from tfg_ir.bundle.reader import set_origin
 from tfg_ir.dialect.graphs import Module
 from tfg_ir.errors import FormatError
+from tfg_ir.formats.checkpoint.locate import files_matching
 from tfg_ir.formats.contents import Written
 from tfg_ir.formats.files import atomic_file, is_within, real_path
+from tfg_ir.formats.origin import Origin
 from tfg_ir.formats.saved_model.folder import (
+    CHECKPOINT_PREFIX,
     FINGERPRINT,
     LOADED_FOLDERS,
     PROTO_NAMES,
@@ -28,6 +35,10 @@ from tfg_ir.ir.traversal import bulk_allocation
 from tfg_ir.messages import command
 
 _VALUES = "the values of variables"
+# These describe a SavedModel's old weights: its fingerprint, and its V2 or V1 checkpoint.
+_OLD_WEIGHTS = re.compile(
+    rf"{re.escape(FINGERPRINT)}|{CHECKPOINT_PREFIX}({CHECKPOINT_PART.pattern}|-\d+-of-\d+)?"
+)
 
 
 def save_bundle(bundle: ModelBundle, path: Path, format: Format) -> list[str]:
@@ -38,8 +49,16 @@ def save_bundle(bundle: ModelBundle, path: Path, format: Format) -> list[str]:
     _check_spares_loaded_files(bundle, path)
     if not format.is_folder:
         _check_spares_the_source(bundle, path)
-        with atomic_file(path) as stream:
-            written = write(stream)
+        if _gets_checkpoint(bundle, format) and (path.is_file() or not path.exists()):
+            written = _write_with_checkpoint(bundle, path, write, notes)
+        else:
+            with atomic_file(path) as stream:
+                written = write(stream)
+    elif bundle.checkpoint_edits is not None:
+        names = [n for n in _files_to_copy(bundle, path, notes) if not _OLD_WEIGHTS.fullmatch(n)]
+        sources = partial(_side_file_sources, bundle, names)
+        variables = partial(_write_variables, bundle)
+        written = write_folder(path, proto_name, write, sources(), sources, variables)
     elif _holds_the_rest(path, bundle, proto_name):
         for name in bundle.side_files:
             if name.partition("/")[0] in LOADED_FOLDERS:
@@ -49,6 +68,20 @@ def save_bundle(bundle: ModelBundle, path: Path, format: Format) -> list[str]:
         sources = partial(_side_file_sources, bundle, _files_to_copy(bundle, path, notes))
         written = write_folder(path, proto_name, write, sources(), sources)
     return [*notes, *written.notes]
+
+
+def follow_save(bundle: ModelBundle, path: Path, format: Format) -> None:
+    """If a save has replaced the model's own checkpoint, have the model read the new one."""
+    if bundle.checkpoint_edits is None or bundle.path is None:
+        return
+    if format.is_folder and bundle.folder and real_path(path) == real_path(bundle.folder):
+        origin = Origin(bundle.folder / PROTO_NAMES[format.is_text])
+    elif _gets_checkpoint(bundle, format) and real_path(path) == real_path(bundle.path):
+        origin = Origin(path)
+    else:
+        return
+    set_origin(bundle, origin)
+    bundle.checkpoint_edits = None
 
 
 def bundle_bytes(bundle: ModelBundle, format: Format) -> bytes:
@@ -66,6 +99,42 @@ def _writer(bundle: ModelBundle, format: Format, notes: list[str]) -> Callable[[
             return format.codec.write(contents, stream)
 
     return write
+
+
+def _gets_checkpoint(bundle: ModelBundle, format: Format) -> bool:
+    """Return whether it is a `.meta` file that needs a new checkpoint beside it."""
+    return bundle.checkpoint_edits is not None and format.message_name == "MetaGraphDef"
+
+
+def _write_with_checkpoint(
+    bundle: ModelBundle, path: Path, write: Callable[[BinaryIO], Written], notes: list[str]
+) -> Written:
+    """Write a `.meta` file and the checkpoint of the same name, all or none of them."""
+    from tfg_ir.formats.folders import atomic_files
+
+    if CHECKPOINT_PART.fullmatch(path.suffix):
+        raise FormatError("the checkpoint needs this name; name a .meta file", file=str(path))
+    prefix = path.with_name(path.stem)
+    own = own_prefix(bundle)
+    is_own = own is not None and real_path(prefix) == real_path(own) and bundle.checkpoint_files()
+    if is_own and bundle.path and real_path(path) != real_path(bundle.path):
+        reason = f"its checkpoint would replace that of {bundle.name}; name another output"
+        raise FormatError(reason, file=str(path))
+    old = files_matching(str(prefix), f"(?:{CHECKPOINT_PART.pattern})")
+    with atomic_files(path, obsolete=[os.path.basename(file) for file in old]) as staged:
+        with open(staged / path.name, "wb") as stream:
+            written = write(stream)
+        _write_variables(bundle, staged / prefix.name)
+    notes.append(f"wrote the variables to the checkpoint {prefix}")
+    return written
+
+
+def _write_variables(bundle: ModelBundle, prefix: Path) -> None:
+    from tfg_ir.formats.checkpoint.writer import write_checkpoint
+
+    checkpoint = find_checkpoint(bundle)
+    assert checkpoint is not None
+    write_checkpoint(checkpoint, prefix)
 
 
 def _holds_the_rest(path: Path, bundle: ModelBundle, proto_name: str) -> bool:
@@ -103,7 +172,7 @@ def _side_file_sources(bundle: ModelBundle, names: list[str]) -> dict[str, Path]
     sources = {name: bundle.side_file(name) for name in names}
     if FINGERPRINT in sources and not sources[FINGERPRINT].exists():
         del sources[FINGERPRINT]  # an earlier save in place has dropped it
-    if bundle.origin is not None and bundle.folder is None:
+    if bundle.origin is not None and bundle.folder is None and bundle.checkpoint_edits is None:
         for ending, path in bundle.checkpoint_files().items():
             sources[f"variables/variables{ending}"] = bundle.origin.unchanged(path.name)
     for name, source in sources.items():
@@ -150,8 +219,10 @@ def _fitted(bundle: ModelBundle, format: Format, notes: list[str]) -> ModelBundl
         if bundle.format.is_folder:
             return bundle
         return bundle.with_metagraphs([_servable(bundle, notes)])
-    metagraph = bundle.metagraph()
-    lost = _side_file_losses(bundle)
+    metagraph, is_edited = bundle.metagraph(), bundle.checkpoint_edits is not None
+    lost = [each for each in _side_file_losses(bundle) if each != _VALUES or not is_edited]
+    if is_edited and not _gets_checkpoint(bundle, format):
+        lost.insert(0, _VALUES)
     if len(bundle.metagraphs) > 1:
         lost.insert(0, f"the metagraphs other than {','.join(metagraph.tags)!r}")
     if not format.holds_signatures:
@@ -173,7 +244,7 @@ def _servable(bundle: ModelBundle, notes: list[str]) -> MetaGraph:
     if not metagraph.proto.signature_def:
         adder = command("convert --inputs --outputs", "with_signature")
         notes.append(f"the SavedModel has no signature; {adder} adds one")
-    if bundle.checkpoint is None and _has_variables(metagraph.module):
+    if not (bundle.checkpoint or bundle.checkpoint_edits) and _has_variables(metagraph.module):
         notes.append(
             "the graph has variables, but no checkpoint (.index) beside it gives their values"
         )

@@ -16,6 +16,7 @@ from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.bundle.writer import bundle_bytes
 from tfg_ir.errors import Error, EvaluationError
+from tfg_ir.formats.checkpoint.edited import prefix_on_disk
 from tfg_ir.formats.table import Format
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
@@ -86,7 +87,8 @@ def run_in_tensorflow(session: Session, feeds: Feeds, outputs: Sequence[Value]) 
 def _restore(session: Session, runner: Any) -> None:
     checkpoint, saver = session.restored.checkpoint, session.metagraph.saver
     if checkpoint is not None and restore_ops(session):
-        runner.run(saver.restore_op, {saver.filename_tensor: str(checkpoint.prefix)})
+        with prefix_on_disk(checkpoint) as prefix:
+            runner.run(saver.restore_op, {saver.filename_tensor: prefix})
         return
     raw_ops, assignments = tensorflow().raw_ops, []
     for op in session.graph.find(ops_with(Trait.VARIABLE)):

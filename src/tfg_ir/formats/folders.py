@@ -46,6 +46,26 @@ def atomic_folder(path: Path, obsolete: Collection[str], last: str) -> Iterator[
             shutil.rmtree(staged, ignore_errors=True)
 
 
+@contextmanager
+def atomic_files(last: Path, obsolete: Collection[str]) -> Iterator[Path]:
+    """Yield an empty folder to fill, whose files move beside `last` only if the block succeeds.
+
+    The `obsolete` files there go, and `last` itself appears when the rest is in place.
+    """
+    staged = temporary_name(last.parent)
+    with naming_output(last, staged):
+        staged.mkdir(parents=True)
+        try:
+            yield staged
+            _flush_to_disk(staged)
+            for name in os.listdir(staged):
+                if (folder := last.with_name(name)).is_dir():
+                    raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), str(folder))
+            _replace_entries(staged, last.parent, obsolete, last.name)
+        finally:
+            shutil.rmtree(staged, ignore_errors=True)
+
+
 def _flush_to_disk(folder: Path) -> None:
     for parent, _, names in os.walk(folder):
         for name in names:

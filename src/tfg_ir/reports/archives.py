@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from tfg_ir.reports.weights import Weight, by_name
 
 _MAX_NUMPY_RANK = 32
 _MAX_NAME = 4096
-_SAFETENSORS_DTYPES = {
+SAFETENSORS_DTYPES = {
     "bool": "BOOL",
     "bfloat16": "BF16",
     "float8_e5m2": "F8_E5M2",
@@ -54,6 +54,21 @@ def save_weights(weights: Iterable[Weight], path: PathLike) -> Saved:
     return Saved(converter.written, converter.notes())
 
 
+def safely_named(weights: Iterable[Weight]) -> dict[str, Weight]:
+    """Return the weights in their order, by the names that they have in an archive."""
+    return by_name(
+        replace(each, name=_UNSAFE_IN_NAME.sub("_", escaped(shortened(each.name, _MAX_NAME))))
+        for each in weights
+    )
+
+
+def widened(dtype: np.dtype[Any]) -> str | None:
+    """Return the dtype that an archive holds in the place of one that NumPy itself lacks."""
+    if dtype.isbuiltin == 1:
+        return None
+    return "float32" if "float" in dtype.name else "int8"
+
+
 class _Converter:
     def __init__(self, is_npz: bool) -> None:
         self.is_npz = is_npz
@@ -69,7 +84,10 @@ class _Converter:
         ]
 
     def arrays(self, weights: Iterable[Weight]) -> Iterator[tuple[str, Array]]:
-        for name, weight in by_name(map(self._safely_named, weights)).items():
+        given = list(weights)
+        for old, (name, weight) in zip(given, safely_named(given).items()):
+            if name != old.name:
+                self._remarks["renamed, since their names are not safe in an archive"].append(name)
             tensor = weight.read() if weight.has_value else None
             obstacle = "they have no value" if tensor is None else self._obstacle(tensor)
             if obstacle or tensor is None:
@@ -77,12 +95,6 @@ class _Converter:
             else:
                 self.written.append(name)
                 yield name, self._portable(name, tensor.numpy())
-
-    def _safely_named(self, weight: Weight) -> Weight:
-        name = _UNSAFE_IN_NAME.sub("_", escaped(shortened(weight.name, _MAX_NAME)))
-        if name != weight.name:
-            self._remarks["renamed, since their names are not safe in an archive"].append(name)
-        return replace(weight, name=name)
 
     def _obstacle(self, tensor: Tensor) -> str | None:
         dtype, data, width = tensor.dtype, tensor.data, tensor.dtype.itemsize
@@ -104,9 +116,9 @@ class _Converter:
         dtype = array.dtype
         if dtype.kind == "O":
             return array.astype("S")
-        if dtype.isbuiltin == 1 or (not self.is_npz and dtype.name in _SAFETENSORS_DTYPES):
+        wider = widened(dtype)
+        if wider is None or (not self.is_npz and dtype.name in SAFETENSORS_DTYPES):
             return array
-        wider = "float32" if "float" in dtype.name else "int8"
         self._remarks[f"widened from {dtype.name} to {wider}, with no loss"].append(name)
         return array.astype(wider)
 
@@ -128,7 +140,7 @@ def _write_safetensors(arrays: Iterable[tuple[str, Array]], stream: BinaryIO) ->
     header, offset = {}, 0
     for name, array in ordered:
         header[name] = {
-            "dtype": _SAFETENSORS_DTYPES[array.dtype.name],
+            "dtype": SAFETENSORS_DTYPES[array.dtype.name],
             "shape": array.shape,
             "data_offsets": [offset, offset + array.nbytes],
         }

@@ -77,6 +77,8 @@ class SideFileChecks:
     def _may_have_checkpoint(self) -> bool:
         """A frozen model has its source's folder, but nothing of the checkpoint there."""
         bundle = self._bundle
+        if bundle.checkpoint_edits is not None:
+            return True
         if bundle.folder is None:
             return loader.own_prefix(bundle) is not None
         return self._has_saver or any(name.startswith("variables") for name in bundle.side_files)

@@ -13,6 +13,7 @@ from tfg_ir.errors import EditError, Error
 from tfg_ir.formats.checkpoint import Checkpoint
 from tfg_ir.formats.checkpoint.base import OBJECT_GRAPH_KEY
 from tfg_ir.ir.names import NameAllocator
+from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Array, Tensor
 from tfg_ir.ir.types import DType, Shape, element_count
 from tfg_ir.reports.naming import function_name
@@ -52,12 +53,20 @@ class Weight:
         }
 
 
-def constants(module: Module) -> Iterator[Weight]:
+def constants(module: Module) -> Iterable[Weight]:
+    return constant_nodes(module).values()
+
+
+def constant_nodes(module: Module) -> dict[Operation, Weight]:
+    """Return the weight of each Const node, in the graph and in functions."""
+    found = {}
     for graph in module.graphs:
         for op in graph.find("Const"):
             if tensor := op.attributes.typed("value", Tensor):
                 name = qualified_name(op.name or "Const", function_name(graph))
-                yield Weight(name, CONSTANT, tensor.dtype, tensor.shape, partial(_same, tensor))
+                read = partial(_same, tensor)
+                found[op] = Weight(name, CONSTANT, tensor.dtype, tensor.shape, read)
+    return found
 
 
 def as_weight(name: str, value: object) -> Weight:

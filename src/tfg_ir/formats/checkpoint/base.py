@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from tfg_ir.formats.files import AnchoredPath
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import BY_ENUM, DType
 from tfg_ir.proto import Message, parse
+from tfg_ir.proto.wire import Buffer
 
 OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _MAX_RANK = 254
@@ -28,6 +29,14 @@ class Entry(NamedTuple):
     shape: tuple[int, ...]
     nbytes: int
     """What its elements take; for strings and variants, what is known of that from the index."""
+
+
+class Encoded(NamedTuple):
+    """A tensor, or a slice of one, as a V2 checkpoint stores it."""
+
+    chunks: Iterable[Buffer]
+    crc32c: int | None = None
+    """The masked checksum, or `None` if it is that of the chunks."""
 
 
 class Checkpoint(ABC):
@@ -52,6 +61,14 @@ class Checkpoint(ABC):
     @abstractmethod
     def _pieces(self, entry: Entry, wanted: Box) -> list[tuple[Box, Tensor]]:
         """Return the stored parts of a tensor that touch `wanted`, checked against their CRCs."""
+
+    @abstractmethod
+    def slices(self, name: str) -> list[Message]:
+        """Return the `TensorSliceProto`s of a partitioned variable, and none for another tensor."""
+
+    def encoded(self, name: str, part: Message | None) -> Encoded | None:
+        """Return a tensor or one of its `slices` without decoding it, if it is stored that way."""
+        return None
 
     def entry(self, name: str) -> Entry:
         if name not in self.entries:

@@ -20,6 +20,7 @@ class LegacyCheckpoint(Checkpoint):
         super().__init__(prefix, files[0] if len(files) == 1 else prefix)
         self._tables: dict[StoredFile, Table] = {}
         self._holders: dict[str, dict[StoredFile, None]] = {}
+        self._slices: dict[str, list[Message]] = {}
         for file in files:
             with naming_variable(file):
                 shard = StoredFile(file)
@@ -34,10 +35,15 @@ class LegacyCheckpoint(Checkpoint):
                     if self.entries.setdefault(entry.name, entry) != entry:
                         raise FormatError("the shards disagree on its dtype or shape")
                 self._holders.setdefault(entry.name, {})[shard] = None
+                self._slices.setdefault(entry.name, []).extend(tensor.slice)
 
     @property
     def files(self) -> list[str]:
         return [os.fspath(shard.path) for shard in self._tables]
+
+    def slices(self, name: str) -> list[Message]:
+        listed = self._slices[name]
+        return listed if len(listed) > 1 else []
 
     def _pieces(self, entry: Entry, wanted: Box) -> list[tuple[Box, Tensor]]:
         pieces = []

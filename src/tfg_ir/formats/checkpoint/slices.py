@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from tfg_ir.errors import FormatError, LimitError
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import STRING, DType
-from tfg_ir.proto import Message
+from tfg_ir.proto import Message, message
 
 Box: TypeAlias = tuple[tuple[int, int], ...]
 """The start and the length along each axis."""
@@ -31,6 +31,10 @@ def touches(a: Box, b: Box) -> bool:
     return a == b or all(s < t + m and t < s + n for (s, n), (t, m) in zip(a, b))
 
 
+def contains(outer: Box, inner: Box) -> bool:
+    return all(s <= t and t + m <= s + n for (s, n), (t, m) in zip(outer, inner))
+
+
 def parse_specification(text: str) -> tuple[tuple[int, ...], Box]:
     """Return the full shape and the part that a restore op spells as `6 4 0,3:-`."""
     match = _SPECIFICATION.fullmatch(text.strip())
@@ -46,6 +50,13 @@ def parse_specification(text: str) -> tuple[tuple[int, ...], Box]:
 
 def decode_box(tensor_slice: Message, shape: tuple[int, ...]) -> Box:
     return _resolve(_extents(tensor_slice), shape)
+
+
+def encode_box(box: Box) -> Message:
+    tensor_slice = message("TensorSliceProto")()
+    for start, length in box:
+        tensor_slice.extent.add(start=start, length=length)
+    return tensor_slice
 
 
 def _extents(tensor_slice: Message) -> list[tuple[int, int]]:
@@ -96,14 +107,20 @@ def assemble(dtype: DType, wanted: Box, pieces: Sequence[tuple[Box, Tensor]]) ->
     # The pieces have been read, so this also bounds what is allocated by the size of the files.
     if sum(math.prod(box_shape(box)) for box in shared) != math.prod(shape):
         raise FormatError("its slices overlap or leave a gap")
+    return overlay(dtype, wanted, pieces)
 
+
+def overlay(dtype: DType, wanted: Box, pieces: Iterable[tuple[Box, Tensor]]) -> Tensor:
+    """Return the part `wanted` of a tensor, where each piece covers those before it."""
     import numpy as np
 
+    shape = box_shape(wanted)
     try:
         result, filled = np.empty(shape, dtype.numpy), np.zeros(shape, bool)
     except ValueError:
         raise LimitError(f"cannot join slices of rank {len(shape)}") from None
-    for (box, tensor), common in zip(pieces, shared):
+    for box, tensor in pieces:
+        common = _intersection(box, wanted)
         result[_within(common, wanted)] = tensor.numpy()[_within(common, box)]
         filled[_within(common, wanted)] = True
     if not filled.all():

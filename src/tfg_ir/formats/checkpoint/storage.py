@@ -36,7 +36,7 @@ class StoredFile:
             file.seek(start)
             data = file.read(end - start)
             if file_stamp(file.fileno()) != self._stamp or len(data) < end - start:
-                raise FormatError("the file has changed since the checkpoint was opened")
+                raise FormatError("the file has changed since it was opened")
         return memoryview(data)
 
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
+import struct
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import BinaryIO
 
 from tfg_ir.errors import FormatError
 from tfg_ir.formats.checkpoint.storage import StoredFile, checksum
-from tfg_ir.proto.wire import read_varint
+from tfg_ir.proto.wire import read_varint, varint
 
 MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 _FOOTER_BYTES = 48
@@ -15,6 +18,8 @@ _TRAILER_BYTES = 5
 _PLAIN, _SNAPPY = 0, 1
 # Neither Snappy nor the sharing of prefixes among keys saves this much in a real file.
 _MAX_EXPANSION = 32
+_BLOCK_BYTES = 2**18
+_RESTART_INTERVAL = 16
 
 
 class Table:
@@ -95,3 +100,42 @@ def _records(block: memoryview) -> Iterator[tuple[bytes, memoryview]]:
         key = key[:shared] + bytes(block[position:start])
         position = start + size
         yield key, block[start:position]
+
+
+def write_table(records: Mapping[bytes, bytes], stream: BinaryIO) -> None:
+    """Write the records as a table without compression, from the start of a stream."""
+    index, block = _BlockBuilder(), _BlockBuilder()
+    for count, key in enumerate(sorted(records), 1):
+        block.add(key, records[key])
+        if len(block.data) >= _BLOCK_BYTES or count == len(records):
+            index.add(key, block.write(stream))
+            block = _BlockBuilder()
+    metaindex = _BlockBuilder()
+    handles = metaindex.write(stream) + index.write(stream)
+    stream.write(handles.ljust(_FOOTER_BYTES - len(MAGIC), b"\0") + MAGIC)
+
+
+class _BlockBuilder:
+    """Each key leaves out what it shares with the one before, except at a restart point."""
+
+    def __init__(self) -> None:
+        self.data = bytearray()
+        self._restarts = [0]
+        self._run, self._key = 0, b""
+
+    def add(self, key: bytes, value: bytes) -> None:
+        if self._run == _RESTART_INTERVAL:
+            self._restarts.append(len(self.data))
+            self._run, self._key = 0, b""
+        shared = len(os.path.commonprefix([self._key, key]))  # noqa: RUF071 (not paths)
+        self.data += varint(shared) + varint(len(key) - shared) + varint(len(value))
+        self.data += key[shared:] + value
+        self._run, self._key = self._run + 1, key
+
+    def write(self, stream: BinaryIO) -> bytes:
+        """Write the block with its trailer, and return its handle."""
+        numbers = [*self._restarts, len(self._restarts)]
+        block = bytes(self.data) + struct.pack(f"<{len(numbers)}IB", *numbers, _PLAIN)
+        handle = varint(stream.tell()) + varint(len(block) - 1)
+        stream.write(block + checksum(block).to_bytes(4, "little"))
+        return handle

@@ -6,11 +6,11 @@ import math
 import os
 import struct
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate, pairwise
 
 from tfg_ir.errors import FormatError
-from tfg_ir.formats.checkpoint.base import Checkpoint, Entry, describe, naming_variable
+from tfg_ir.formats.checkpoint.base import Checkpoint, Encoded, Entry, describe, naming_variable
 from tfg_ir.formats.checkpoint.locate import files_matching
 from tfg_ir.formats.checkpoint.slices import Box, box_shape, decode_box, slice_key, touches, whole
 from tfg_ir.formats.checkpoint.storage import Checksum, StoredFile, checksum
@@ -19,9 +19,10 @@ from tfg_ir.ir.tensors import BLOCK_ELEMENTS, Tensor
 from tfg_ir.ir.types import STRING, DType
 from tfg_ir.limits import MAX_GROWTH_BYTES
 from tfg_ir.proto import Message, parse
-from tfg_ir.proto.wire import read_varint
+from tfg_ir.proto.wire import read_varint, to_bytes
 
-_VERSION = 1
+VERSION = 1
+_COPIED_BYTES = 2**22
 _BIG_ENDIAN = 1
 
 
@@ -35,7 +36,7 @@ class TensorBundle(Checkpoint):
             if b"" not in self._records:
                 raise FormatError("the index has no header")
             self._header = parse("BundleHeaderProto", self._records.pop(b""))
-            if self._header.version.min_consumer > _VERSION:
+            if self._header.version.min_consumer > VERSION:
                 raise FormatError("the checkpoint is of a newer version than this release reads")
         for key in self._records:
             if not key.startswith(b"\x00"):  # those are the slices of other entries
@@ -75,16 +76,39 @@ class TensorBundle(Checkpoint):
         if record.slices or not width or not entry.nbytes or self._is_big_endian:
             yield from super().blocks(name)
             return
+        for data in self._chunks(entry, entry.shape, record, BLOCK_ELEMENTS * width):
+            yield Tensor(entry.dtype, (len(data) // width,), data)
+
+    def slices(self, name: str) -> list[Message]:
+        return list(self._record(to_bytes(name)).slices)
+
+    def encoded(self, name: str, part: Message | None) -> Encoded | None:
+        entry = self.entry(name)
         with naming_variable(self.index_file, name):
-            path = self._shard_path(entry.dtype, entry.shape, record)
-        with naming_variable(path, name):
-            shard, total = self._shard(path, name, record), Checksum()
+            record = self._record(to_bytes(name) if part is None else slice_key(name, part))
+            shape = entry.shape if part is None else box_shape(decode_box(part, entry.shape))
+        if self._is_big_endian:
+            return None
+        return Encoded(self._chunks(entry, shape, record, _COPIED_BYTES), record.crc32c)
+
+    def _chunks(
+        self, entry: Entry, shape: tuple[int, ...], record: Message, size: int
+    ) -> Iterator[memoryview]:
+        """Yield the bytes of a record. The checksum of strings and variants is not that of their
+        bytes, so only that of numbers is tested."""
+        with naming_variable(self.index_file, entry.name):
+            path = self._shard_path(entry.dtype, shape, record)
+        if not record.size:
+            return
+        with naming_variable(path, entry.name):
+            shard, total = self._shard(path, entry.name, record), Checksum()
             end = record.offset + record.size
-            for start in range(record.offset, end, BLOCK_ELEMENTS * width):
-                data = shard[start : min(start + BLOCK_ELEMENTS * width, end)]
+            for start in range(record.offset, end, size):
+                data = shard[start : min(start + size, end)]
                 total.add(data)
-                yield Tensor(entry.dtype, (len(data) // width,), data)
-            _expect(total.masked, record.crc32c)
+                yield data
+            if entry.dtype.bits:
+                _expect(total.masked, record.crc32c)
 
     @property
     def _is_big_endian(self) -> bool:
@@ -108,7 +132,7 @@ class TensorBundle(Checkpoint):
         count, shards = math.prod(shape), self._header.num_shards
         if not 0 <= record.shard_id < shards:
             raise FormatError(f"it is in shard {record.shard_id}, of {shards}")
-        fits = record.size >= count if dtype is STRING else record.size == count * dtype.itemsize
+        fits = record.size == count * dtype.itemsize if dtype.bits else record.size >= count
         if record.offset < 0 or not fits:
             raise FormatError(f"{record.size} bytes cannot hold {dtype.name}{list(shape)}")
         return f"{self.prefix}.data-{record.shard_id:05d}-of-{shards:05d}"
@@ -143,9 +167,13 @@ def _strings(data: memoryview, count: int, stored_checksum: int, order: str) -> 
     start = position + 4
     if start + sum(lengths) != len(data):
         raise FormatError("the lengths of its strings are corrupt")
-    packed = b"".join(struct.pack(order + ("I" if n < 2**32 else "Q"), n) for n in lengths)
-    _expect(checksum(packed, data[position:]), stored_checksum)
+    _expect(checksum(packed_lengths(lengths, order), data[position:]), stored_checksum)
     return tuple(bytes(data[a:b]) for a, b in pairwise(accumulate(lengths, initial=start)))
+
+
+def packed_lengths(lengths: Iterable[int], order: str = "<") -> bytes:
+    """Return the lengths of strings in the form that their checksum is taken of."""
+    return b"".join(struct.pack(order + ("I" if n < 2**32 else "Q"), n) for n in lengths)
 
 
 def _swapped(data: memoryview, dtype: DType) -> bytes:

@@ -14,6 +14,7 @@ from tfg_ir.formats.files import atomic_file, file_stamp, inside, is_within, rea
 
 PROTO_NAMES = ("saved_model.pb", "saved_model.pbtxt")
 FINGERPRINT = "fingerprint.pb"
+CHECKPOINT_PREFIX = "variables/variables"
 LOADED_FOLDERS = ("assets", "variables")
 """Those whose files TensorFlow's loaders read."""
 _OWN_ENTRIES = (
@@ -78,10 +79,12 @@ def write_folder(
     write: Callable[[BinaryIO], Written],
     sources: Mapping[str, Path],
     check_sources: Callable[[], object],
+    write_variables: Callable[[Path], None] | None = None,
 ) -> Written:
     """Write the proto and copies of the side files, whole or not at all.
 
     `check_sources` is called once they are copied, and raises if one has changed meanwhile.
+    `write_variables` writes a new checkpoint, given its prefix.
     """
     import shutil
 
@@ -102,6 +105,8 @@ def write_folder(
                     source.parent, path
                 ):  # the copy takes its place, and is no newer a version
                     os.utime(target, ns=(file_stamp(source)[1],) * 2)
+        if write_variables is not None:
+            write_variables(staged / CHECKPOINT_PREFIX)
         check_sources()
     return written
 
