@@ -91,6 +91,7 @@ def test_an_example_is_checked_against_the_features(tfg, saved, value, status, m
         (models.parse_v1, None, [[1, 2]]),
         (models.parse_single, None, [1, 2]),
         (models.parse_v2, [], [1, 2]),
+        (lambda s: tf.io.parse_single_example(s, models.X)["x"], None, [1, 2]),
         (lambda s: models.parse_v2(s[:, 0]), [None, 1], [[1, 2]]),
         (models.parse_in_a_loop, [None], [[1, 2]]),
     ],

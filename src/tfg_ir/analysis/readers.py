@@ -31,7 +31,7 @@ class StringReaders:
             for user, slot in value.uses:
                 if slot >= 0:
                     self.uses.append((user, slot))
-                    found = [v for v in self._successors(user, slot) if v not in self._seen]
+                    found = {v: None for v in self._successors(user, slot) if v not in self._seen}
                     self._seen.update(found)
                     pending += found
 

@@ -90,6 +90,7 @@ class FreezeJob:
 
         report_progress("checking")
         bundle, source, edits = self._bundle, self._source, self._edits
+        comparable = edits.with_original_inputs(frozen)
 
         def originals(side: list[Endpoint]) -> list[Endpoint]:
             return [
@@ -98,17 +99,17 @@ class FreezeJob:
 
         signatures = {
             key: Endpoints(originals(each.inputs), originals(each.outputs), each.signature)
-            for key, each in frozen.endpoints.items()
+            for key, each in comparable.endpoints.items()
         }
         view = exposed(source, *signatures.values()).copy()
         view.drop_signatures()
         for key, endpoints in signatures.items():
             set_signature(view, key, endpoints, source)
             # Feeds are made up for the original, which may record no shape for a cut.
-            cut = {end.label: end for end in frozen.endpoints[key].inputs}
+            cut = {end.label: end for end in comparable.endpoints[key].inputs}
             for end in endpoints.inputs:
                 if recorded_shape(value := end.value(view.graph)) is None:
-                    found = cut[end.label].value(frozen.bundle.metagraph().graph)
+                    found = cut[end.label].value(comparable.bundle.metagraph().graph)
                     set_shape(value, recorded_shape(found))
         options, init = edits.options, frozen.usage.init
         notes = edits.prepare_reference(view)
@@ -120,10 +121,18 @@ class FreezeJob:
             checkpoint=options.checkpoint,
             init=init,
             runtime=runtime if stages.edited is None else None,
+            adapter=edits.adapter if stages.compared is frozen.bundle else None,
         )
         if stages.edited is not None:
             feeds = edits.frozen_feeds(frozen)
-            check(stages.edited, frozen.bundle, feeds=feeds, init=init, runtime=runtime)
+            check(
+                stages.edited,
+                frozen.bundle,
+                feeds=feeds,
+                init=init,
+                runtime=runtime,
+                adapter=edits.adapter,
+            )
         report.notes += [*notes, *stages.notes]
         if frozen.usage.state:
             report.notes.append("the check covers the first call, not the state that it hands on")

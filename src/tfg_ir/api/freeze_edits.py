@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tfg_ir.api.options import EditOptions, SharedFreezing
 from tfg_ir.bundle.endpoints import Endpoint, Endpoints, Resolver
@@ -15,7 +15,7 @@ from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.dialect.compatibility import shapes_agree
 from tfg_ir.dialect.names import listed
-from tfg_ir.errors import EditError, EvaluationError
+from tfg_ir.errors import EditError, Error, EvaluationError
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import Shape
 from tfg_ir.messages import option
@@ -23,6 +23,10 @@ from tfg_ir.passes.context import PassContext
 from tfg_ir.rewrite.edits.shape_hints import recorded_shape, set_shape
 from tfg_ir.transforms.freeze.pipeline import Frozen
 from tfg_ir.transforms.freeze.state import FreezeState
+
+if TYPE_CHECKING:
+    from tfg_ir.api.raw_features import RawFeatures
+    from tfg_ir.check.comparison import Adapter
 
 
 class Stages(NamedTuple):
@@ -55,6 +59,7 @@ class FreezeEdits:
         self._unedited: ModelBundle | None = None
         self._edited: ModelBundle | None = None
         self._is_widened = False
+        self._raw: RawFeatures | None = None
         self._values = _values_to_set(source, options.set, context) if options.set else {}
         first, fed = next(iter(signatures.values())), {e.tensor for e in _inputs(signatures)}
         first.inputs += [Endpoint(name, name) for name in self._values if name not in fed]
@@ -77,14 +82,37 @@ class FreezeEdits:
         return True
 
     def after_freezing(self, frozen: Frozen) -> None:
+        """Make the edits that come last. Parsers go last of all, so that a batch size is that of
+        the Examples, and not of the parts of a sparse feature."""
+        shapes = dict(self.options.shape or {})
+        if not self.options.raw_features:
+            self._widen_and_resize(frozen, shapes)
+            return
+        from tfg_ir.api.raw_features import RawFeatures
+
+        of_features = {n: shapes.pop(n) for n in list(shapes) if not self._is_input(n, frozen)}
+        self._widen_and_resize(frozen, shapes)
+        self._raw = RawFeatures(frozen)
+        self._raw.resize(of_features)
+
+    def with_original_inputs(self, frozen: Frozen) -> Frozen:
+        """Return the last form of the frozen model whose inputs are those of the original."""
+        return frozen if self._raw is None else self._raw.parsing
+
+    @property
+    def adapter(self) -> Adapter | None:
+        """What turns the original's feeds into the result's, if their inputs differ."""
+        return None if self._raw is None else self._raw.parse
+
+    def _widen_and_resize(self, frozen: Frozen, given: Mapping[str, Any]) -> None:
         options = self.options
-        if not (options.float32 or options.shape or options.batch is not None):
+        if not (options.float32 or given or options.batch is not None):
             return
         from tfg_ir.api.edit import edit
         from tfg_ir.transforms.edits.widen_floats import has_narrow_floats
 
         shapes: dict[str, str | Iterable[int | None] | None] = {}
-        for name, shape in (options.shape or {}).items():
+        for name, shape in given.items():
             if not (nodes := self._input_nodes(name, frozen)):
                 raise EditError(f"{name!r} cannot be given a shape: it is not an input any more")
             shapes.update(dict.fromkeys(nodes, shape))
@@ -98,6 +126,12 @@ class FreezeEdits:
     def _stripping(self) -> EditOptions:
         return EditOptions(bypass=self.options.bypass, inference=self.options.inference)
 
+    def _is_input(self, name: str, frozen: Frozen) -> bool:
+        try:
+            return bool(self._input_nodes(name, frozen))
+        except Error:
+            return False
+
     def _input_nodes(self, name: str, frozen: Frozen) -> list[str]:
         """Return the frozen model's inputs for a name that was given before it was frozen."""
         inputs = _inputs(frozen.endpoints)
@@ -108,8 +142,12 @@ class FreezeEdits:
 
     def frozen_feeds(self, frozen: Frozen) -> dict[str, Any]:
         """Return the caller's feeds under the names that the frozen model has for them."""
-        feeds = (self.options.feeds or {}).items()
-        return {node: x for name, x in feeds for node in self._input_nodes(name, frozen) or [name]}
+        feeds, old = (self.options.feeds or {}).items(), self.with_original_inputs(frozen)
+        named = {node: x for name, x in feeds for node in self._input_nodes(name, old) or [name]}
+        return self._completed(named, old.bundle.metagraph())
+
+    def _completed(self, feeds: dict[str, Any], model: MetaGraph) -> dict[str, Any]:
+        return feeds if self._raw is None else self._raw.feeds_for(model, feeds)
 
     def prepare_reference(self, view: MetaGraph) -> list[str]:
         """Strip a copy of the original of what is meant to change its results. Returns notes."""
@@ -127,17 +165,18 @@ class FreezeEdits:
 
     def stages(self, view: MetaGraph, frozen: Frozen) -> Stages:
         """Plan the check. The inputs of `view` take on the sizes that the edits have fixed."""
-        feeds = {**(self.options.feeds or {}), **self._values}
+        feeds = self._completed({**(self.options.feeds or {}), **self._values}, view)
         if self._unedited is None:
             return Stages(frozen.bundle, feeds, None, [])
-        before, after = (b.metagraph().graph for b in (self._unedited, frozen.bundle))
+        edited = self.with_original_inputs(frozen)
+        before, after = (b.metagraph().graph for b in (self._unedited, edited.bundle))
         shapes = [
             (
                 endpoint.original(),
                 recorded_shape(endpoint.value(before)),
                 recorded_shape(endpoint.value(after)),
             )
-            for endpoint in _inputs(frozen.endpoints)
+            for endpoint in _inputs(edited.endpoints)
         ]
         fitting = {name: value for name, value in feeds.items() if _fits(view, name, value)}
         ran = "; the result was then run, but could not be compared with the original"

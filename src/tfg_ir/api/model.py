@@ -194,8 +194,9 @@ class Model:
         """Return a new model whose variables are constants, cut down to what its outputs need.
 
         Its inputs and outputs are those of a `signature`, or those that are named. With
-        `state_as_io`, variables that it writes become inputs and outputs too. With `saved_model` it
-        is made to be saved as one, and by default keeps every signature.
+        `state_as_io`, variables that it writes become inputs and outputs too. With `raw_features`,
+        it takes an input for each feature in the place of serialized Examples. With `saved_model`
+        it is made to be saved as one, and by default keeps every signature.
         """
         from tfg_ir.api.freeze import freeze
 

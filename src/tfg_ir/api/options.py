@@ -83,6 +83,7 @@ class SharedFreezing(SharedEdits):
     optimize: bool = False
     skip: Names = ()
     state_as_io: bool = False
+    raw_features: bool = False
     check: bool = False
     feeds: Mapping[str, Any] | None = None
 

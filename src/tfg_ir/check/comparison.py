@@ -31,6 +31,8 @@ from tfg_ir.transforms.cut import exposed
 OWN_RUNTIME = "tfg's own evaluator"
 
 Runner = Callable[[Session, Feeds, Sequence[Value]], list[Array]]
+Adapter = Callable[[str | None, Mapping[str, Array]], Mapping[str, Array]]
+"""From a signature and one model's feeds, by key, to feeds for another, by tensor."""
 
 
 class Runtime(NamedTuple):
@@ -83,6 +85,8 @@ class CheckOptions(TypedDict, total=False):
     """The nodes that initialize the second model."""
     runtime: Runtime | None
     """What runs the second model, if not what runs the first."""
+    adapter: Adapter | None
+    """Computes the feeds of the inputs that only the second model has."""
     use_tensorflow: bool
 
 
@@ -180,6 +184,7 @@ class _Trial:
         self.guessed: list[str] = []
         self.runner: Runner = Session.run
         self._other = options.get("runtime")
+        self._adapter = options.get("adapter")
 
     def _counterpart(self, endpoint: Endpoint, side: Side) -> Endpoint:
         """Return the second model's tensor of the same key, or else of the same name."""
@@ -239,7 +244,7 @@ class _Trial:
                 endpoint = labels.get(value) or Endpoint(value.name, value.name)
                 label, shape = endpoint.label, endpoint.declared_shape
                 feeds[value] = made_up(value, label, shape)
-                if shape is None and recorded_type(value)[1] is None:
+                if shape is None and recorded_type(value)[1] is None and not feeds[value].ndim:
                     self.report.notes.append(f"{label!r} has no known rank, so it was fed a scalar")
                 self.guessed.append(f"{label!r} {list(feeds[value].shape)}")
 
@@ -254,6 +259,14 @@ class _Trial:
                 tensor = None if endpoint.calls else endpoint.value(second.graph)
                 if tensor is not None and (value in feeds or tensor not in second.assets):
                     self.feeds[1][tensor] = array
+        if self._adapter is not None:
+            values = {endpoint.label: endpoint.value(first.graph) for endpoint in self.old.inputs}
+            keyed_feeds = {key: feeds[value] for key, value in values.items() if value in feeds}
+            try:
+                adapted = self._adapter(self._resolvers[0].signature, keyed_feeds)
+            except EvaluationError as error:
+                raise _prefixed("no check was made", error) from None
+            self.feeds[1].update((second.graph.tensor(name), x) for name, x in adapted.items())
 
     def _run(self, side: int, outputs: Sequence[Value]) -> list[Array]:
         runner = self._other.run if side and self._other else self.runner

@@ -198,6 +198,11 @@ freeze_options = _together(
     click.option(
         "--state-as-io", is_flag=True, help="Make variables that are written inputs and outputs."
     ),
+    click.option(
+        "--raw-features",
+        is_flag=True,
+        help="Replace the parser of tf.Example with an input for each feature.",
+    ),
     check_option,
     feed_option,
 )

@@ -28,6 +28,7 @@ from tfg_ir.onnx.table import Lowering, Operands, find_lowering
 from tfg_ir.ops.callbacks import attribute_arguments
 from tfg_ir.ops.kernels.engine import flattened
 from tfg_ir.ops.shapes.sizes import UNKNOWN, Shape
+from tfg_ir.ops.traits import EXAMPLE_PARSERS
 
 _MAX_DEPTH = 48
 """Of calls and control flow inside each other."""
@@ -201,6 +202,11 @@ def _lowering_of(op: Operation, module: Module) -> Lowering:
         raise ExportError(
             "it holds a StableHLO program, not TensorFlow ops; export the model again with "
             "TensorFlow as its backend, or without native serialization"
+        )
+    if name in EXAMPLE_PARSERS:
+        raise ExportError(
+            f"ONNX cannot parse tf.Example; use {option('raw_features')} to give the model an "
+            "input for each feature"
         )
     if name.startswith("Stateless") and "Random" in name:
         raise ExportError(

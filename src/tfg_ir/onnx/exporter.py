@@ -129,7 +129,7 @@ def _cut_that_avoids(
         keyword, where = "inputs", "after them, and compute that yourself"
         crossing = (v for op in live if op not in before for v in op.inputs)
         cut = [v for v in crossing if v.op in before or v in interface.inputs.values()]
-        keys = {value: key for key, value in interface.inputs.items()}
+        keys = {value: key for key, value in interface.inputs.items() if can_be_named(key)}
     else:
         keyword, where = "outputs", "before them, and compute the rest yourself"
         crossing = (v for op in after for v in op.inputs if v.op in live)

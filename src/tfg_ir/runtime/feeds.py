@@ -234,7 +234,8 @@ class _Input:
 def _takes_batches(parser: Parser) -> bool:
     """Return whether the input of a parser is likely to be a vector, where its rank is unknown."""
     producer = parser.serialized.op
-    if producer is not None and producer.is_a("ExpandDims"):
+    # To parse one Example, TensorFlow makes it a batch, or first asserts that it is a scalar.
+    if producer is not None and (producer.is_a("ExpandDims") or producer.controls):
         return False
     is_single = parser.op.kind.name.startswith("ParseSingle")
     return not is_single and recorded_type(parser.serialized)[1] != ()

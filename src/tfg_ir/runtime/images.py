@@ -46,11 +46,11 @@ def _axes(shape: Shape) -> str:
             return "HWC"
         case (3 | 4, _, _):
             return "CHW"
-        case (_, _, None):
+        case (height, _, None) if height != 1:
             return "HWC"
         case (None | 1, _, _):
             return "NHW"
-        case (height, width) if width is None or height not in (None, 1):
+        case (height, width) if height != 1 and (height or not width):
             return "HW"
     return ""
 

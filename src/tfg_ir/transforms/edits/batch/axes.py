@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ops.shapes import Fact
-from tfg_ir.ops.traits import ops_with
+from tfg_ir.ops.traits import EXAMPLE_PARSERS, ops_with
 
 
 def _names(*groups: str) -> frozenset[str]:
@@ -101,6 +101,8 @@ def treatment(op: Operation, inputs: Sequence[Fact], slot: int, axis: int) -> Tr
         if axes is not None and not (axes.is_constant or axes.size == 0):
             return Treatment.UNKNOWN
         is_kept = axes is not None and axis not in {n % rank for n in axes.ints}
+    elif name in EXAMPLE_PARSERS and _parses_fixed_lengths(op):
+        is_kept = True
     elif name in _INNER_AXES:
         is_kept = axis < rank - _INNER_AXES[name]
     elif name in _AXIS_INPUT and (axes := inputs[_AXIS_INPUT[name]]).is_constant:
@@ -110,6 +112,12 @@ def treatment(op: Operation, inputs: Sequence[Fact], slot: int, axis: int) -> Tr
     else:
         return Treatment.UNKNOWN
     return Treatment.SEPARATE if is_kept else Treatment.COMBINED
+
+
+def _parses_fixed_lengths(op: Operation) -> bool:
+    """Return whether all of a parser's features are dense, and need no padding to fit the batch."""
+    shapes = op.attrs["dense_shapes"]
+    return len(shapes) == len(op.outputs) and all(s is not None and None not in s for s in shapes)
 
 
 def keeps_first_axis(op: Operation, inputs: Sequence[Fact]) -> bool:
