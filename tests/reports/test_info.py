@@ -75,6 +75,22 @@ def test_what_feeds_the_loss_comes_first(loss):
     assert likely(built(build)) == ["x y*", "out best accuracy* loss*"]
 
 
+def test_a_metrics_cast_and_an_unused_placeholder(tfg, tmp_path):
+    def build():
+        x, y = placeholder("x", None, 3), placeholder("y", None)
+        placeholder("spare")
+        out = dense(x, 2, "out")
+        best = tf.cast(tf.argmax(out, 1, name="best"), tf.float32)
+        tf.reduce_mean(tf.cast(tf.equal(best, y), tf.float32), name="accuracy")
+        train(tf.nn.sparse_softmax_cross_entropy_with_logits(tf.cast(y, tf.int32), out))
+
+    graph_def = built(build)
+    assert likely(graph_def) == ["x spare y*", "out best accuracy* loss*"]
+    (tmp_path / "m.pb").write_bytes(graph_def.SerializeToString())
+    lines = tfg("info", tmp_path / "m.pb").out.splitlines()
+    assert [line.split()[0] for line in lines if line.endswith("unused")] == ["spare:0"]
+
+
 def classifier():
     x, y = placeholder("x", None, 3), placeholder("y", None, dtype=tf.int32)
     hidden = tf.map_fn(tf.tanh, dense(x, 4))

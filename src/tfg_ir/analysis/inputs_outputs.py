@@ -19,6 +19,7 @@ from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import backward_slice, forward_slice
 from tfg_ir.ir.types import STRING, DType, Shape
 from tfg_ir.ir.values import Value
+from tfg_ir.ops.dangers import CHECKPOINT_WRITERS
 from tfg_ir.ops.registry import SCALAR_PLACEHOLDERS_SINCE
 
 _HOUSEKEEPING_NAME = re.compile(
@@ -28,7 +29,6 @@ _HOUSEKEEPING_OP = re.compile(
     r"Summary|^Save|^Restore|Initializ|^Assert$|^NoOp$|^PrintV2$|^QueueEnqueue|^_(?:Retval|Send)$"
 )
 _GIVES_BATCHES = re.compile(r"IteratorGetNext(?:Sync)?$|QueueDequeue|(?:(?:Ordered)?Map)?Unstage")
-_SAVES = ("Save", "SaveSlices", "SaveV2", "MergeV2Checkpoints")
 # These read a statistic or a picture that was made for them. A histogram reads a tensor as it is.
 _DISPLAYS = re.compile(r"(?:Write)?(?:Scalar|Image|Audio)Summary")
 _DECISIONS = ("Softmax", "Sigmoid", "ArgMax")
@@ -71,6 +71,11 @@ class Interface:
         return sorted(found, key=self.training_only.__contains__)
 
     @cached_property
+    def unused(self) -> list[Value]:
+        """The placeholders that no node reads."""
+        return [value for value in self.placeholders if value.op and not value.op.users]
+
+    @cached_property
     def outputs(self) -> list[Value]:
         """The results that can be fetched. Those of the forward pass come before the losses."""
         return list(
@@ -83,7 +88,7 @@ class Interface:
         if not self._forward_results:
             return set()
         needed = self._inputs_of(self._forward_results)
-        return {*self._losses, *(value for value in self._sources if value not in needed)}
+        return {*self._losses, *set(self._sources).difference(needed, self.unused)}
 
     @cached_property
     def undefined_results(self) -> list[Operation]:
@@ -144,11 +149,17 @@ class Interface:
                 continue
             is_last = self._is_last(op, training.is_for_training) and not self._is_by_product(op)
             if op in training.from_predictions.ops:
-                following += op.outputs[:1] if is_last or op.is_a(*_DECISIONS) else ()
+                is_result = op.is_a(*_DECISIONS) or (is_last and not self._casts_for_a_metric(op))
+                following += op.outputs[:1] if is_result else ()
             elif is_last and not op.users:
                 others += op.outputs[:1]
         found = filter(self._can_be_fetched, [*training.predictions, *following, *others])
         return list(dict.fromkeys(found))
+
+    def _casts_for_a_metric(self, op: Operation) -> bool:
+        """Return whether the node only gives the labels' dtype to a tensor that is offered too."""
+        is_cast = op.is_a("Cast") and any(v.op and v.op.is_a(*_DECISIONS) for v in op.inputs)
+        return is_cast and any(map(self._training.is_for_training, op.users))
 
     @cached_property
     def _losses(self) -> list[Value]:
@@ -231,7 +242,7 @@ class Interface:
         def is_text(value: Value) -> bool:
             return value.dtype is STRING
 
-        paths = (v.op for op in self._graph.find(_SAVES) for v in op.inputs[:1] if v.op)
+        paths = (v.op for op in self._graph.find(CHECKPOINT_WRITERS) for v in op.inputs[:1] if v.op)
         sources = backward_slice(paths, lambda value: not is_text(value))
         return forward_slice(sources, lambda op, _: any(map(is_text, op.outputs)))
 

@@ -25,6 +25,7 @@ from tfg_ir.dialect.names import Names, Tensors
 from tfg_ir.errors import EditError, FormatError
 from tfg_ir.formats.files import PathLike
 from tfg_ir.formats.table import Format, is_onnx, output_format
+from tfg_ir.reports.schema import Severity
 
 if TYPE_CHECKING:
     from tfg_ir.api.export import ExportReport
@@ -296,11 +297,15 @@ class Model:
 
         return draw(self.bundle, options)
 
-    def scan(self) -> list[Finding]:
-        """Return each node that touches files, the network or Python, and each custom op."""
+    def scan(self, *, fail_on: Severity = "low", allow: str | Iterable[str] = ()) -> list[Finding]:
+        """Return each node that touches files, the network or Python, and each custom op.
+
+        The worst come first. Those less severe than `fail_on`, and those of the ops in `allow`, are
+        left out, so the list is empty exactly if `tfg scan` would exit with 0. Nothing is run.
+        """
         from tfg_ir.api.reports import scan
 
-        return scan(self.bundle)
+        return scan(self.bundle, fail_on, allow)
 
     def weights(self, *, checkpoint: PathLike | None = None) -> dict[str, Weight]:
         """Return variables, then constants, by name. Each is read when its `numpy()` is called."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, cast
@@ -20,12 +20,14 @@ from tfg_ir.formats.files import PathLike
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.messages import option, tell
 from tfg_ir.reports.schema import (
+    SEVERITIES,
     Change,
     CostReport,
     Finding,
     NodeReport,
     OutputMismatch,
     RunDifference,
+    Severity,
 )
 from tfg_ir.reports.weights import VARIABLE, Weight, as_weight, by_name, constants, stored_variables
 
@@ -112,20 +114,15 @@ def _subject(metagraph: MetaGraph, options: DrawOptions) -> tuple[Graph, list[st
     return graph, [endpoint.tensor.removeprefix("^") for endpoint in endpoints.outputs], around
 
 
-def scan(bundle: ModelBundle) -> list[Finding]:
-    """Return each node that touches files, the network or Python, and each custom op. Runs
-    nothing."""
-    from tfg_ir.bundle.loader import possible_loading_ops
-    from tfg_ir.reports.scan import scan_keras_metadata, scan_metagraph
+def scan(bundle: ModelBundle, fail_on: Severity, allow: str | Iterable[str]) -> list[Finding]:
+    from tfg_ir.reports.scan import failing, scan_model
 
-    findings: list[Finding] = []
+    if fail_on not in SEVERITIES:
+        choices = ", ".join(map(repr, SEVERITIES))
+        raise ArgumentError(f"{option('fail_on')} takes one of {choices}, not {fail_on!r:.60}")
+    allowed = {allow} if isinstance(allow, str) else set(allow)
     with in_file(bundle.name):
-        for metagraph in bundle.metagraphs:
-            loading = []
-            if metagraph.module.graph is not None:
-                loading = possible_loading_ops(metagraph, bundle.format.is_folder)
-            findings += scan_metagraph(metagraph, loading)
-        return [*findings, *scan_keras_metadata(bundle)]
+        return failing(scan_model(bundle), fail_on, allowed)
 
 
 def weights(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tfg_ir.analysis.call_graph import is_seeded
 from tfg_ir.bundle.metagraph import MetaGraph
-from tfg_ir.check.paths import PathTracer
+from tfg_ir.check.paths import LocalPaths
 from tfg_ir.check.tensorflow_runner import restore_ops
 from tfg_ir.dialect.graphs import Function, enclosing_graph
 from tfg_ir.errors import EvaluationError
@@ -56,7 +56,7 @@ def refuse_dangers(session: Session, feeds: Feeds, outputs: Sequence[Value]) -> 
             if danger is not Danger.READS_FILES:
                 raise _refusal(op, f"it {danger}")
             readers[op] = None
-    paths = PathTracer(session, feeds, ops, restoring)
+    paths = LocalPaths(session, feeds, ops, restoring)
     for op in readers:
         if reason := paths.doubt_about(op):
             raise _refusal(op, reason)

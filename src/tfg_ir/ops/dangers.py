@@ -72,6 +72,19 @@ _SOURCES = {
 }
 
 
+CHECKPOINT_WRITERS = ("Save", "SaveSlices", "SaveV2", "MergeV2Checkpoints")
+
+_PATH_FIRST = """ReadFile WriteFile MatchingFiles MatchingFilesDataset Restore RestoreSlice
+    RestoreV2 Save SaveSlices SaveV2 LoadAndRemapMatrix CSVDataset CSVDatasetV2 TextLineDataset
+    FixedLengthRecordDataset FixedLengthRecordDatasetV2 TFRecordDataset TFRecordDatasetV2"""
+PATH_INPUTS: dict[str, tuple[int, ...]] = {
+    **dict.fromkeys(_PATH_FIRST.split(), (0,)),
+    **dict.fromkeys(("InitializeTableFromTextFile", "InitializeTableFromTextFileV2"), (1,)),
+    **dict.fromkeys(("MergeV2Checkpoints", "GenerateVocabRemapping"), (0, 1)),
+}
+"""The inputs that name files, for the ops that touch no file but those."""
+
+
 def dangers_of(op: str, attributes: DictAttr) -> tuple[Danger, ...]:
     """Return what a node may do. Some ops are harmless unless an attribute names a file or a
     server."""

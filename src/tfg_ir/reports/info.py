@@ -76,6 +76,8 @@ def _likely_tensors(graph: Graph) -> tuple[list[TensorReport], list[TensorReport
     reports = describe_inferred(graph, [*likely.inputs, *likely.outputs])
     for value in likely.training_only.intersection(reports):
         reports[value]["training_only"] = True
+    for value in likely.unused:
+        reports[value]["unused"] = True
     undefined = [_tensor(TensorInfo(f"{op.name}:0", None, None)) for op in likely.undefined_results]
     return [reports[v] for v in likely.inputs], [*(reports[v] for v in likely.outputs), *undefined]
 

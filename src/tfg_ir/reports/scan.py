@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.model_bundle import ModelBundle
@@ -13,20 +13,42 @@ from tfg_ir.ir.attributes import DictAttr, PlaceholderAttr, StringAttr, walk_att
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.values import constant_of
-from tfg_ir.ops.dangers import Danger, dangers_of
+from tfg_ir.ops.dangers import PATH_INPUTS, Danger, dangers_of
 from tfg_ir.ops.registry import standard_op_names
 from tfg_ir.reports.naming import function_name, nodes_of, shortened
 from tfg_ir.reports.reachability import Reachability
-from tfg_ir.reports.schema import Finding
+from tfg_ir.reports.schema import SEVERITIES, Finding, Severity
+from tfg_ir.reports.severity import FileRatings, Rating
 
 CUSTOM = "custom op"
 _KERAS_METADATA = "keras_metadata.pb"
 _LAMBDA_LAYER = re.compile(rb'"class_name"\s*:\s*"Lambda"')
 _ANY_FILE = StringAttr("file://")
+_HIDDEN = "it is in a serialized graph, where its inputs cannot be followed"
+_REASONS = {
+    CUSTOM: "what a custom op does is unknown",
+    Danger.PYTHON.value: "it runs code that is not in the graph",
+    Danger.HIDDEN_CODE.value: "it runs code that is not in the graph",
+    Danger.NETWORK.value: "it can reach other machines",
+}
 
 
-def scan_metagraph(metagraph: MetaGraph, loading: Sequence[Operation]) -> Iterator[Finding]:
-    module, reach = metagraph.module, Reachability(metagraph, loading)
+def scan_model(bundle: ModelBundle) -> list[Finding]:
+    """Return the findings of every metagraph, the worst first."""
+    found = [each for metagraph in bundle.metagraphs for each in _scan_metagraph(bundle, metagraph)]
+    found += _scan_keras_metadata(bundle)
+    return sorted(found, key=lambda finding: SEVERITIES.index(finding["severity"]))
+
+
+def failing(findings: list[Finding], fail_on: Severity, allow: Collection[str]) -> list[Finding]:
+    """Return the findings that are at least as severe as `fail_on`, except those of allowed ops."""
+    counted = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
+    return [each for each in findings if each["severity"] in counted and each["op"] not in allow]
+
+
+def _scan_metagraph(bundle: ModelBundle, metagraph: MetaGraph) -> Iterator[Finding]:
+    module, reach = metagraph.module, Reachability(metagraph, bundle.format.is_folder)
+    files = FileRatings(bundle, metagraph, reach)
     hidden: dict[int, list[tuple[HiddenNode, list[str]]]] = {}
     for graph in module.graphs:
         for op in nodes_of(graph):
@@ -41,15 +63,19 @@ def scan_metagraph(metagraph: MetaGraph, loading: Sequence[Operation]) -> Iterat
             own = _risks(name, attributes, is_defined)
             if not (own or hidden[id(attributes)]):
                 continue
-            found = _finding(op.name, name, own, reach.uses_of(op))
+            uses = list(dict.fromkeys(use.name for use in reach.uses_of(op)))
+            found = _finding(op.name, name, own, uses, _HIDDEN)
             found.update({"function": function_name(graph), "tags": list(metagraph.tags)})
             if own:
-                yield found | {"target": _target(op) if CUSTOM not in own else None}
+                worst = next((Rating("high", _REASONS[r]) for r in _REASONS if r in own), None)
+                severity, reason = worst or files.of(op)
+                target = _target(op) if CUSTOM not in own else None
+                yield found | {"target": target, "severity": severity, "reason": reason}
             for node, risks in hidden[id(attributes)]:
                 yield found | {"op": node.op, "risks": risks, "hidden": list(node.path)}
 
 
-def scan_keras_metadata(bundle: ModelBundle) -> Iterator[Finding]:
+def _scan_keras_metadata(bundle: ModelBundle) -> Iterator[Finding]:
     """Yield a finding for Python bytecode that Keras keeps beside the graph for a Lambda layer, and
     runs when loading."""
     sources = {}
@@ -58,11 +84,14 @@ def scan_keras_metadata(bundle: ModelBundle) -> Iterator[Finding]:
     sources["object graph"] = "".join(map(keras_metadata, bundle.metagraphs)).encode()
     for source, data in sources.items():
         if _LAMBDA_LAYER.search(data):
-            yield _finding(source, "Lambda", [Danger.PYTHON.value], ["loading in Keras"])
+            reason = "Keras runs the layer's Python bytecode"
+            yield _finding(source, "Lambda", [Danger.PYTHON.value], ["loading in Keras"], reason)
 
 
-def _finding(node: str, op: str, risks: list[str], uses: list[str]) -> Finding:
+def _finding(node: str, op: str, risks: list[str], uses: list[str], reason: str) -> Finding:
     return {
+        "severity": "high",
+        "reason": reason,
         "op": op,
         "risks": risks,
         "node": node,
@@ -89,7 +118,7 @@ def _target(op: Operation) -> str | None:
     """Return the path or the address, where the node spells it out."""
     urls = (a for a in walk_attributes(op.attributes) if isinstance(a, StringAttr))
     texts = [url.data for url in urls if b"://" in url.data]
-    slot = int(op.kind.name.startswith("InitializeTable"))
+    slot = PATH_INPUTS.get(op.kind.name, (0,))[0]
     for value in op.inputs[slot : slot + 1]:
         tensor = constant_of(value)
         if tensor and isinstance(tensor.data, tuple):

@@ -4,7 +4,7 @@ A later release may add fields.
 """
 
 # Not `from __future__ import annotations`, which would hide `NotRequired` from `TypedDict`.
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict, get_args
 
 __all__ = [
     "Change",
@@ -54,6 +54,8 @@ class TensorReport(TypedDict):
     """For an input that is parsed as Examples."""
     training_only: NotRequired[bool]
     """Set on a likely output that needs labels, and on a likely input that no other one needs."""
+    unused: NotRequired[bool]
+    """Set on a likely input that no node reads."""
 
 
 class NodeReport(TypedDict):
@@ -177,9 +179,16 @@ class RunDifference(TypedDict):
     notes: list[str]
 
 
+Severity = Literal["high", "medium", "low"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+
+
 class Finding(TypedDict):
     """One of the risks that `Model.scan` returns."""
 
+    severity: Severity
+    reason: str
+    """Why it has that severity, in words that may change."""
     op: str
     risks: list[str]
     node: str

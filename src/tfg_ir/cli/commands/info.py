@@ -144,6 +144,8 @@ def _print_inputs_and_outputs(metagraph: MetaGraphReport) -> None:
 
 
 def _remark(tensor: TensorReport) -> str:
+    if tensor.get("unused"):
+        return "unused"
     return "only for training" if tensor.get("training_only") else ""
 
 

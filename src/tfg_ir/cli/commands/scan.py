@@ -6,24 +6,51 @@ import click
 
 from tfg_ir.cli import options, report_options
 from tfg_ir.cli.render import counted, echo, print_json
-from tfg_ir.reports.schema import Finding
+from tfg_ir.reports.schema import SEVERITIES, Finding, Severity
+
+_COLORS = {"high": "red", "medium": "yellow", "low": None}
+_LESSER_FINDINGS_SHOWN = 5
 
 
 @click.command()
 @options.model_argument
+@click.option(
+    "--fail-on",
+    type=click.Choice(SEVERITIES),
+    default="low",
+    help="The least severity that gives exit status 1; by default low, which is any finding.",
+)
+@click.option(
+    "--allow",
+    multiple=True,
+    metavar="OP",
+    help="An op whose findings are listed but do not count. Repeat it, or use commas.",
+)
 @options.tags_option
 @options.custom_op_options
 @options.json_option
-def command(path: str, tags: str | None, op_list: str | None, as_json: bool) -> None:
+def command(
+    path: str,
+    fail_on: Severity,
+    allow: tuple[str, ...],
+    tags: str | None,
+    op_list: str | None,
+    as_json: bool,
+) -> None:
     """List the ops that touch files, the network or Python, and the custom ops.
 
-    Each comes with its place, and with the uses of the model that reach it. Nothing is run. Exits
-    with 1 if there are findings and 2 on an error. A clean scan does not prove a model safe.
+    Each comes with its severity, its place and the uses of the model that reach it, and the worst
+    come first. A model's own saver and assets are low. Nothing is run. Exits with 1 if there are
+    findings and 2 on an error. A clean scan does not prove a model safe.
 
     \b
-    Example:
+    Examples:
       tfg scan downloaded_model/
+      tfg scan downloaded_model/ --fail-on high --allow SentencepieceOp
     """
+    from tfg_ir.reports.scan import failing
+
+    allowed = {op.strip() for ops in allow for op in ops.split(",")}
 
     def look() -> bool:
         model = options.load_model(path, tags=tags, op_list=op_list)
@@ -31,28 +58,41 @@ def command(path: str, tags: str | None, op_list: str | None, as_json: bool) -> 
         if as_json:
             print_json({"findings": findings})
         else:
-            _print_findings(findings, with_tags=len(model.tag_sets) > 1)
-        return bool(findings)
+            _print_findings(findings, allowed, with_tags=len(model.tag_sets) > 1)
+        return bool(failing(findings, fail_on, allowed))
 
     report_options.exit_as_diff_does(look)
 
 
-def _print_findings(findings: list[Finding], with_tags: bool) -> None:
-    from tfg_ir.dialect.names import qualified_name
-
-    groups: dict[str, list[Finding]] = {}
+def _print_findings(findings: list[Finding], allowed: set[str], with_tags: bool) -> None:
+    groups: dict[tuple[Severity, str], list[Finding]] = {}
     for found in findings:
-        groups.setdefault(f"{found['op']}: {', '.join(found['risks'])}", []).append(found)
-    for heading, group in groups.items():
-        echo(heading, bold=True)
-        for found in group:
-            where = " > ".join([qualified_name(found["node"], found["function"]), *found["hidden"]])
-            where += " (in a serialized graph)" if found["hidden"] else ""
-            where += f" [{','.join(found['tags'])}]" if with_tags else ""
-            echo(f"  {where}" + (f", on {found['target']!r}" if found["target"] else ""))
-            uses = ", ".join(found["reached_by"])
-            echo(f"    reached by {uses}" if uses else "    reached by no known use")
+        heading = f"{found['op']}: {', '.join(found['risks'])}"
+        heading += " (allowed)" if found["op"] in allowed else ""
+        groups.setdefault((found["severity"], heading), []).append(found)
+    for (severity, heading), group in groups.items():
+        echo(f"[{severity}] {heading}", bold=True, fg=_COLORS[severity])
+        shown = group if severity == "high" else group[:_LESSER_FINDINGS_SHOWN]
+        for found in shown:
+            _print_finding(found, with_tags)
+        if len(shown) < len(group):
+            echo(f"  and {len(group) - len(shown):,} more, which --json lists")
     if findings:
-        echo(counted(len(findings), "finding"), bold=True)
+        severities = [found["severity"] for found in findings]
+        counts = (f"{severities.count(each):,} {each}" for each in dict.fromkeys(severities))
+        echo(f"{counted(len(findings), 'finding')}: {', '.join(counts)}", bold=True)
     else:
         echo("no op touches files, the network or Python, and there is no custom op")
+
+
+def _print_finding(found: Finding, with_tags: bool) -> None:
+    from tfg_ir.dialect.names import qualified_name
+
+    where = " > ".join([qualified_name(found["node"], found["function"]), *found["hidden"]])
+    where += " (in a serialized graph)" if found["hidden"] else ""
+    where += f" [{','.join(found['tags'])}]" if with_tags else ""
+    # In a low finding, a path that the node spells out is a default that the loader replaces.
+    has_target = found["target"] and found["severity"] != "low"
+    echo(f"  {where}" + (f", on {found['target']!r}" if has_target else ""))
+    echo(f"    reached by {', '.join(found['reached_by']) or 'no known use'}")
+    echo(f"    {found['reason']}")
