@@ -37,7 +37,11 @@ def edit(bundle: ModelBundle, options: EditOptions) -> Edited:
     shared = PassContext()
     with working_on(bundle):
         rewrites = any(step.declared.name not in _IN_ANY_FORM for step in _steps(options))
-        result = working_copy(bundle, functional=rewrites)
+        result = working_copy(bundle, functional=rewrites or options.drop_unused_variables)
+        if options.load_weights is not None:
+            from tfg_ir.api.weight_files import load_weights
+
+            load_weights(result, options.load_weights).report(shared)
         dropped, new_keys = listed(options.drop_signature), options.rename_signature or {}
         signatures.check_changes(result.metagraphs, new_keys, dropped)
         for metagraph in result.metagraphs:
@@ -57,6 +61,10 @@ def edit(bundle: ModelBundle, options: EditOptions) -> Edited:
             _rename(metagraph, names, shared)
             shared.statistics["signatures renamed"] += signatures.rename(metagraph, new_keys)
         result = for_every_loader(result, shared.notes)
+        if options.drop_unused_variables:  # only now does the object graph have the new signatures
+            from tfg_ir.transforms.edits.unused_variables import drop_unused_variables
+
+            drop_unused_variables(result, shared)
         details = (
             {"weights": _weights_report(options.weights, shared.results["weights"])}
             if options.weights

@@ -313,19 +313,31 @@ class Model:
 
         return weights(self.bundle, checkpoint)
 
+    def set_weights(self, weights: Mapping[str, Any]) -> Model:
+        """Give variables and constants new values, in place, and return the model.
+
+        The names are those of `weights()`. If a name, a dtype or a shape is wrong, nothing changes.
+        """
+        from tfg_ir.api.weights import set_weights
+
+        set_weights(self.bundle, weights)
+        return self
+
     def save(self, path: PathLike, format: str | None = None) -> list[str]:
         """Write it, whole or not at all. Returns notes on what the format could not hold.
 
         By default the suffix gives the format: `.pb`, `.pbtxt`, `.meta`, `.mlir`, or none for a
         SavedModel folder. For `.onnx`, this is `export` with its defaults.
         """
-        from tfg_ir.bundle.writer import save_bundle
+        from tfg_ir.bundle.writer import follow_save, save_bundle
 
         if is_onnx(path, format):
             return self.export(path)["notes"]
         chosen, notes = output_format(path, format), list[str]()
         bundle = _for_writing(self.bundle, chosen, notes)
-        return notes + save_bundle(bundle, Path(path), chosen)
+        notes += save_bundle(bundle, Path(path), chosen)
+        follow_save(self.bundle, Path(path), chosen)
+        return notes
 
     def to_bytes(self, format: str | None = None) -> bytes:
         """Return the serialized model; by default, the binary message that it was read from."""

@@ -109,6 +109,8 @@ class EditOptions(SharedEdits):
     strip_default_attrs: bool = False
     nhwc: bool = False
     weights: Literal["float16", "int8"] | None = None
+    load_weights: PathLike | None = None
+    drop_unused_variables: bool = False
 
 
 @_options

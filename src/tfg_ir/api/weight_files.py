@@ -58,7 +58,11 @@ def _from_checkpoint(setter: WeightSetter, source: Checkpoint, file: str) -> Wei
         if not (keys or constants or extra):
             raise EditError("this checkpoint holds no weights")
         if extra and not (keys or constants):
-            raise setter.unknown(extra[0])
+            raise NotFoundError(
+                "no tensor of this checkpoint has the key, the place in the object graph or the "
+                f"name of one of the model's weights; it has {listing(extra, 3)}"
+                + suggest(extra[0], setter.listed)
+            )
         needed = needed_keys(setter.bundle) if extra and unset else set()
         if lacking := [name for name in unset if setter.stored[name].key in needed]:
             raise NotFoundError(

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from tfg_ir.analysis.shapes import analyze_shapes
 from tfg_ir.dialect.compatibility import shapes_agree
-from tfg_ir.errors import EditError, Error
+from tfg_ir.dialect.graphs import Module
+from tfg_ir.errors import EditError, Error, listing
+from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import DType, element_count, format_shape
 from tfg_ir.reports.archives import widened
@@ -40,6 +43,31 @@ def fitted(name: str, value: object, target: Weight) -> Weight:
         new = replace(new, dtype=dtype, read=partial(_narrowed, name, new.read, dtype))
         new.read()  # a value that does not fit is refused now, and not when it is saved
     return new
+
+
+def check_keeps_shapes(module: Module, new: Mapping[Operation, Tensor]) -> None:
+    """Raise if new values for these constants would change the shape of some tensor, which
+    signatures and callers may have recorded."""
+    sizes = {op: each for op, each in new.items() if not (each.dtype.is_float and each.shape)}
+    if not sizes:
+        return
+    before, old = analyze_shapes(module), {op: op.attributes for op in sizes}
+    try:
+        for op, tensor in sizes.items():
+            op.attributes = op.attributes.updated({"value": tensor})
+        after = analyze_shapes(module)
+    finally:
+        for op, attributes in old.items():
+            op.attributes = attributes
+    cause, broken = f"setting {listing([op.name for op in sizes], 3)}", set(before.suspects)
+    for op in (op for op in after.suspects if op not in broken):
+        raise EditError(f"{cause} would give it inputs whose shapes do not fit", node=op.name)
+    for op in module.walk():
+        for value in op.outputs:
+            was, now = before.type(value), after.type(value)
+            if was and now and not shapes_agree(was.shape, now.shape):
+                change = f"from {format_shape(was.shape)} to {format_shape(now.shape)}"
+                raise EditError(f"{cause} would change its shape {change}", node=op.name)
 
 
 def _plain(value: Any) -> object:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from tfg_ir.api.reports import weights as list_weights
-from tfg_ir.api.weight_values import fitted
+from tfg_ir.api.weight_values import check_keeps_shapes, fitted
 from tfg_ir.bundle import loader
 from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.errors import EditError, Error, NotFoundError, in_file, listing, suggest
@@ -114,8 +114,12 @@ class WeightSetter:
                 variables[name] = _replacement(key, "", new)
             elif not target.has_value or target.read() != new.read():
                 raise EditError(f"cannot set {name!r}, since no checkpoint gives it its value")
-        notes = self._set_variables(variables) if variables else []
-        notes += self._set_constants(constants)
+        notes: list[str] = []
+        changes = self._constant_changes(constants, notes)
+        if variables:
+            notes += self._set_variables(variables)
+        for op, tensor in changes.items():
+            op.update_attrs({"value": tensor})
         return WeightsSet(len(variables), len(constants), notes)
 
     def unknown(self, name: str) -> Error:
@@ -171,26 +175,29 @@ class WeightSetter:
         ]
         return [f"the init op overwrites {listing(found, 3)} after restoring"] if found else []
 
-    def _set_constants(self, new: Mapping[str, Tensor]) -> list[str]:
-        """Set constants, in every metagraph that has the same name for the same value."""
+    def _constant_changes(
+        self, new: Mapping[str, Tensor], notes: list[str]
+    ) -> dict[Operation, Tensor]:
+        """Return the nodes to set, in every metagraph that has the same name for the same value."""
         changed = {name: each for name, each in new.items() if each != self.listed[name].read()}
-        differing = []
+        found, differing = {}, []
         for metagraph in self.bundle.metagraphs if changed else ():
-            nodes = constant_nodes(metagraph.module)
+            nodes, own = constant_nodes(metagraph.module), {}
             if metagraph is self.metagraph:
                 pairs = [(name, self._constants[name]) for name in changed]
             else:
-                pairs = [
-                    (weight.name, op) for op, weight in nodes.items() if weight.name in changed
-                ]
+                pairs = [(each.name, op) for op, each in nodes.items() if each.name in changed]
             for name, op in pairs:
                 if nodes[op].read() == self.listed[name].read():
-                    op.update_attrs({"value": changed[name]})
+                    own[op] = changed[name]
                 else:
                     differing.append(name)
-        if not differing:
-            return []
-        return [f"left {listing(differing, 3)} alone in the metagraphs that have another value"]
+            check_keeps_shapes(metagraph.module, own)
+            found.update(own)
+        if differing:
+            names = listing(differing, 3)
+            notes.append(f"left {names} alone in the metagraphs that have another value")
+        return found
 
 
 def _replacement(key: str, part: str, new: Weight) -> Replacement:

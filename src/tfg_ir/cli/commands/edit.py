@@ -45,6 +45,16 @@ from tfg_ir.formats.table import output_format
 @click.option(
     "--weights", type=click.Choice(["float16", "int8"]), help="Store large weights in fewer bits."
 )
+@click.option(
+    "--load-weights",
+    metavar="FILE",
+    help="Set variables and constants from an .npz or .safetensors file, or from a checkpoint.",
+)
+@click.option(
+    "--drop-unused-variables",
+    is_flag=True,
+    help="Remove the variables that no signature needs, such as an optimizer's.",
+)
 @options.tags_option
 @options.custom_op_options
 @options.json_option
@@ -66,6 +76,7 @@ def command(
       tfg edit model.pb -o serving.pb --set is_training=false --inference --batch dynamic
       tfg edit model.pb -o small.pb --weights int8 --rename Placeholder=image
       tfg edit saved_model -o served/2 --rename-signature serve=predict --batch dynamic
+      tfg edit saved_model -o served/3 --load-weights new.npz --drop-unused-variables
     """
 
     if not any(edits.values()) and edits["batch"] is None:
