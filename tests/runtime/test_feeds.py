@@ -123,10 +123,11 @@ def test_an_image_is_fitted_to_the_axes_of_the_input(run, dtype, shape, expected
     assert run(echo(dtype, shape), "x=cat.png").json["y"] == expected.tolist()
 
 
-@pytest.mark.parametrize("shape", [[1, 6, 8, 1], [1, 6, 8], [6, 8], [1, 48]])
+@pytest.mark.parametrize("shape", [[1, 6, 8, 1], [1, 6, 8], [6, 8], [1, 48], [1, 6, -1], [1, -1]])
 def test_an_image_turns_gray(run, tmp_path, shape):
     gray = tf.io.decode_png((tmp_path / "cat.png").read_bytes(), 1).numpy()
-    assert run(echo("uint8", shape), "x=cat.png").json["y"] == gray.reshape(shape).tolist()
+    model = echo("uint8", [None if size < 0 else size for size in shape])
+    assert run(model, "x=cat.png").json["y"] == gray.reshape(shape).tolist()
 
 
 @pytest.mark.parametrize("name", ["cat.png", "cat.JPG", "cat.gif", "cat.bmp"])
