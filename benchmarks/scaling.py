@@ -3,7 +3,8 @@
     python benchmarks/scaling.py [--size N] [--shapes A,B] [--commands A,B]
 
 Each command runs as a whole process on graphs of about N and 10 N nodes. The figures are CPU time,
-and the exit status is 1 if a ratio is too high or a command fails. It needs no TensorFlow.
+and the exit status is 1 if a ratio is too high or a command fails. It needs the extra `onnx`,
+and no TensorFlow.
 """
 
 from __future__ import annotations
@@ -77,6 +78,25 @@ def many_functions(module: Module, b: Builder, x: Value, size: int) -> Value:
     return x
 
 
+def many_branches(module: Module, b: Builder, x: Value, size: int) -> Value:
+    """A chain of TensorFlow 1 conditionals, each on a predicate of its own."""
+    for _ in range(size // 8):
+        no, yes = b.Switch(x, b.Greater(b.Sum(x, 0), 0.0))
+        x, _ = b.Merge([b.Sin(no), b.Cos(yes)])
+    return x
+
+
+def many_layers(module: Module, b: Builder, x: Value, size: int) -> Value:
+    """A residual network of convolutions, which the export moves to channels first."""
+    random = np.random.default_rng(0)
+    x = b.Reshape(x, [1, 1, 1, WIDTH])
+    for _ in range(size // 6):
+        kernel = random.normal(size=(1, 1, WIDTH, WIDTH)).astype("float32")
+        y = b.Conv2D(x, kernel, strides=[1, 1, 1, 1], padding="SAME")
+        x = b.Tanh(b.AddV2(x, b.BiasAdd(y, random.normal(size=WIDTH).astype("float32"))))
+    return b.Reshape(x, [WIDTH])
+
+
 SHAPES: dict[str, Shape] = {
     "deep": deep,
     "inputs": many_inputs,
@@ -84,11 +104,14 @@ SHAPES: dict[str, Shape] = {
     "users": many_users,
     "outputs": many_outputs,
     "functions": many_functions,
+    "branches": many_branches,
+    "layers": many_layers,
 }
 
 _SORT = "--pass-pipeline=builtin.module(tfg.graph(tfg-toposort),tfg.func(tfg-toposort))"
 COMMANDS = {
     "info": "tfg info in.pb",
+    "info-nodes": "tfg info in.pb --nodes",
     "print": "tfg print in.pb",
     "verify": "tfg verify in.pb",
     "to-mlir": "tfg convert in.pb -o out.mlir",
@@ -97,12 +120,17 @@ COMMANDS = {
     "from-pbtxt": "tfg convert in.pbtxt -o out.pb",
     "to-saved-model": "tfg convert in.pb -o out --inputs x --outputs y",
     "optimize": "tfg optimize in.pb -o out.pb --inputs x --outputs y",
+    "functionalize": "tfg optimize in.pb -o out.pb --outputs y --passes functionalize",
+    "export": "tfg export in.pb -o out.onnx --inputs x --outputs y",
     "freeze": "tfg freeze in.pb -o out.pb --inputs x --outputs y",
     "run": "tfg run in.pb --feed x=[1,2,3,4] --outputs y",
     "extract": "tfg extract in.pb -o out.pb --inputs x --outputs y",
     "edit": "tfg edit in.pb -o out.pb --rename y=z --inference --clear-devices",
+    "load-weights": "tfg edit in.pb -o out.pb --load-weights in.npz",
+    "rename-signature": "tfg edit in.model -o out --rename-signature serving_default=predict",
     "join": "tfg join in.pb in.pb -o out.pb --connect y=x",
     "diff": "tfg diff in.pb in.mlir",
+    "diff-renamed": "tfg diff in.pb in.renamed.pb",
     "draw": "tfg draw in.pb -o out.dot",
     "scan": "tfg scan in.pb",
     "weights": "tfg weights in.pb -o out.npz",
@@ -124,20 +152,33 @@ def write_inputs(shape: Shape, size: int, folder: Path, commands: Collection[str
     folder.mkdir()
     words = {word for name in commands for word in COMMANDS[name].split()}
     for name in sorted(word for word in words if word.startswith("in.")):
-        tfg_ir.Model(module).save(folder / name)
+        write_input(tfg_ir.Model(module), folder / name)
+
+
+def write_input(model: tfg_ir.Model, path: Path) -> None:
+    if path.name == "in.npz":
+        tfg_ir.save_weights(model.weights(), path)
+    elif path.name == "in.model":
+        model.with_signature(inputs="x", outputs="y").save(path, "saved-model")
+    elif path.name == "in.renamed.pb":
+        model.edit(rename={op.name: f"other/{op.name}" for op in model.graph}).save(path)
+    else:
+        model.save(path)
 
 
 def cpu_seconds(command: str, folder: Path, timeout: float) -> float:
     program, *arguments = command.split()
     before = os.times()
-    subprocess.run(
+    done = subprocess.run(
         [Path(sysconfig.get_path("scripts"), program), *arguments],
         cwd=folder,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         timeout=timeout,
-        check=True,
+        check=False,
     )
+    if done.returncode != int("renamed" in command):  # `diff` exits with 1 where models differ
+        raise subprocess.CalledProcessError(done.returncode, command, stderr=done.stderr)
     after = os.times()
     return sum(after[2:4]) - sum(before[2:4])  # the children's user and system time
 

@@ -102,7 +102,9 @@ def _keep_only(
     changed = False
     for region in [region for op in ops if op.regions for region in op.regions]:
         changed |= _prune_body(region.block, context, effects)
-    live = backward_slice(roots)
+    # A region's captures lead out to the whole graph, which each region would then walk again.
+    stop = None if isinstance(block.parent, Graph) else lambda value: value.block is not block
+    live = backward_slice(roots, stop)
     dead = [op for op in ops if op not in live]
     erase_all(dead)
     if dead:
