@@ -202,6 +202,72 @@ def test_seeded_random_numbers_are_tensorflows(dtype):
     assert_agrees(build)
 
 
+def test_seeded_choices_are_tensorflows():
+    def build(x, n):
+        boxes, image = [[[0.1, 0.2, 0.7, 0.9], [0.0, 0.0, 0.3, 0.2]]], tf.image
+        results = [tf.random.categorical(x, 9, seed=1), tf.random.shuffle(tf.range(20), seed=2)]
+        results += [tf.random.stateless_categorical(x, 5, [n, 1], "int32")]
+        results += [tf.random.experimental.stateless_shuffle(tf.tile(x, [4, 1]), [n, 1])]
+        for share in (0.0, 0.5, 1.0):
+            options = {"min_object_covered": share, "area_range": [0.05, 0.6]}
+            results += image.sample_distorted_bounding_box([40, 57, 3], boxes, 3, **options)
+            results += image.stateless_sample_distorted_bounding_box(
+                [90, 31, 3], boxes, [n, 2], **options
+            )
+        return [*results, count_to(n, lambda _, y: tf.random.shuffle(y, seed=5), tf.range(9))]
+
+    assert_agrees(build, (0, 3))
+
+
+def test_ragged_tensors_as_variants():
+    def build(x, n):
+        rows = tf.RaggedTensor.from_row_lengths(x, [2, 0, 1])
+        nested = tf.RaggedTensor.from_row_lengths(rows, [1, 2])
+        doubled = tf.map_fn(lambda row: row * 2, nested)
+        spec = tf.RaggedTensorSpec([None], "int32", 0)
+        ranges = tf.map_fn(tf.range, tf.range(n), fn_output_signature=spec)
+        sums = tf.map_fn(tf.reduce_sum, rows, fn_output_signature="float32")
+        return [doubled.to_tensor(), ranges.to_tensor(), sums]
+
+    assert_agrees(build, (1, 4))
+
+
+def test_anonymous_tables_and_the_first_list_concat():
+    def build(x, n):
+        table = raw.AnonymousMutableHashTable(key_dtype="int32", value_dtype="float32")
+        filled = raw.LookupTableInsertV2(table_handle=table, keys=[3], values=[1.5])
+        with tf.control_dependencies([filled]):
+            found = raw.LookupTableFindV2(table_handle=table, keys=[n, 9], default_value=0.0)
+        items = raw.TensorListSplit(tensor=x, element_shape=[-1, 2], lengths=[1, 2])
+        joined = raw.TensorListConcat(input_handle=items, element_dtype="float32")
+        return [found, *joined, raw.Empty(shape=[n], dtype="int32", init=True)]
+
+    assert_agrees(build)
+
+
+def test_the_batch_norm_that_only_old_graphs_may_have():
+    graph = tfg_ir.Graph()
+    b = graph.builder()
+    x, moments = b.const(X.reshape(1, 1, 3, 2)), map(b.const, np.abs(X[[0, 1, 2, 0]]))
+    options = {"variance_epsilon": 0.1, "scale_after_normalization": True}
+    b.BatchNormWithGlobalNormalization(x, *moments, name="y", **options)
+    model = tfg_ir.Model(graph)
+    old = v1.GraphDef.FromString(model.to_proto("graphdef").SerializeToString())
+    old.versions.producer = 8
+    with tf.Graph().as_default() as imported:
+        tf.import_graph_def(old, name="")
+        expected = in_tensorflow(imported, {}, "y:0")
+    np.testing.assert_allclose(model.run({}, "y")["y"], expected, 1e-5)
+
+
+def test_the_buckets_that_tensorflow_no_longer_computes():
+    graph = tfg_ir.Graph()
+    b = graph.builder()
+    x = b.const(np.float32([-1, 0, 0.5, 9, 2]))
+    b.BoostedTreesBucketize([x], [b.const(np.float32([0, 2, 4]))], name="bucket")
+    assert tfg_ir.Model(graph).run({}, "bucket")["bucket"].tolist() == [0, 0, 1, 2, 1]
+
+
 def test_a_failed_assertion_names_its_node():
     with tf.Graph().as_default() as graph:
         x = v1.placeholder("int32", [], "x")

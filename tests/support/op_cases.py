@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Iterator
 
 import numpy as np
+from support import sparse_generators, text_generators  # noqa: F401  (they add to GENERATORS)
 from support.op_case import Case, Draw, HarshDraw, case, run_in_tensorflow
 from support.op_generators import GENERATORS
 
@@ -15,6 +16,9 @@ _ABORT_ON_BAD_INPUT = {
     "RaggedGather",
     "RaggedTensorToTensor",
     "_FusedConv2D",
+    "Conv",
+    "LSTMBlockCell",
+    "SparseCrossV2",
 } | {op for op in GENERATORS if "RFFT" in op}
 """TensorFlow ends the process instead of raising an error."""
 

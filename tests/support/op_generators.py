@@ -1,4 +1,4 @@
-"""How to draw a plausible call of each op."""
+"""How to draw a plausible call of each op on dense numbers."""
 
 import numpy as np
 from support.op_case import ANY, COMPLEX, FLOATS, INTEGERS, NUMBERS, REALS, case
@@ -116,11 +116,28 @@ def ordering(d, op):
     }.get(op, lambda: case(op, np.sort(x), d.like(x, [len(x), 3])))()
 
 
+@generates("InTopK NthElement")
+def ranks(d, op):
+    x = d.tensor(2, 2, ("float32", "int32") if op == "NthElement" else "float32")
+    if op == "InTopK":
+        return case(op, x, d.indices([len(x)], 5), k=d.int(0, 3))
+    return case(op, x, d.int(0, max(x.shape[1] - 1, 0)), reverse=d.flag())
+
+
+@generates("UniqueV2 UniqueWithCountsV2")
+def unique_slices(d, op):
+    pool = d.array([2], ("int32", "float32", "string"))
+    x = pool[d.indices(d.shape(1, 3), 2)]
+    return case(op, x, d.index_vector([d.axis(x.ndim)] * (x.ndim > 1 or d.flag())))
+
+
 @generates("Unique UniqueWithCounts ListDiff Bincount DenseBincount")
 def counting(d, op):
     x = d.array([d.int(0, 12)], ("int32", "int64", "float32", "string"))
     if op.endswith("Bincount"):
-        return case(op, d.indices(x.shape, 6), d.int(0, 7), d.array(d.pick([0], x.shape)))
+        shape, attrs = d.pick(x.shape, d.shape(2, 2)), {"binary_output": d.flag(0.3)}
+        attrs = attrs if op == "DenseBincount" else {}
+        return case(op, d.indices(shape, 6), d.int(0, 7), d.array(d.pick([0], shape)), **attrs)
     return case(op, x, d.like(x, [4])) if op == "ListDiff" else case(op, x)
 
 
@@ -248,6 +265,14 @@ def diagonals(d, op):
     x = d.tensor(2, 3, ("float32", "int32"))
     k = d.int(-1, 1)
     diagonal, filler = d.like(np.diagonal(x, k if "V" in op else 0, -2, -1)), d.like(x, [])
+    attrs = {}
+    if "V" in op and min(x.shape[-2:]) > 1 and d.flag(0.7):
+        rows, columns = x.shape[-2:]
+        k = low, high = sorted(d.rng.permutation(range(1 - rows, columns))[:2].tolist())
+        longest = min(rows + min(high, 0), columns - max(low, 0))
+        diagonal = d.like(x, [*x.shape[:-2], high - low + 1, longest])
+    if op.endswith("V3"):
+        attrs["align"] = "_".join(d.pick("LEFT", "RIGHT") for _ in "ab")
     arguments = {
         "DiagPart": [d.like(x, x.shape * 2)],
         "MatrixSetDiag": [x, diagonal],
@@ -256,7 +281,7 @@ def diagonals(d, op):
         "MatrixDiagPartV": [x, k, filler],
         "MatrixSetDiagV": [x, diagonal, k],
     }
-    return case(op, *arguments.get(op.rstrip("23"), [x]))
+    return case(op, *arguments.get(op.rstrip("23"), [x]), **attrs)
 
 
 # Indexing
@@ -311,36 +336,6 @@ def segments(d, op):
     return case(op, x, d.indices([4], len(x)), np.sort(d.indices([4], 4)), *count)
 
 
-@generates("SparseToDense SparseReshape SparseFillEmptyRows SparseTensorDenseMatMul SparseReorder")
-def sparse(d, op):
-    mask = d.tensor(2, 2, "bool")
-    indices, shape = np.argwhere(mask), int64(mask.shape)
-    values = d.array([len(indices)])
-    return {
-        "SparseToDense": lambda: case(op, indices, shape, values, 7.0),
-        "SparseReshape": lambda: case(op, indices, shape, int64([-1, 1, len(mask)])),
-        "SparseReorder": lambda: case(op, indices[::-1], values, shape),
-        "SparseFillEmptyRows": lambda: case(op, indices[:: d.pick(1, -1)], values, shape, 7.0),
-    }.get(op, lambda: case(op, indices, values, shape, d.array([mask.shape[1], 2])))()
-
-
-@generates("RaggedGather RaggedTensorToTensor")
-def ragged(d, op):
-    splits = int64(np.cumsum([0, *d.ints(3, 0, 3)]))
-    values = d.array([splits[-1], *d.shape(0, 1)], ("float32", "int32", "string"))
-    if op == "RaggedGather":
-        return case(op, [splits], values, d.indices([d.size()], 3), OUTPUT_RAGGED_RANK=1)
-    shape = d.pick(-1, [d.int(-1, 4), d.int(-1, 4), *values.shape[1:]])
-    by_rows = [int64(3), np.repeat(int64(range(3)), np.diff(splits))]
-    parts, types = d.pick(([splits], ["ROW_SPLITS"]), (by_rows, ["FIRST_DIM_SIZE", "VALUE_ROWIDS"]))
-    return case(op, int64(shape), values, d.like(values, []), parts, row_partition_types=types)
-
-
-@generates("RaggedRange")
-def ragged_range(d, op):
-    return case(op, d.ints(3, -3, 3), d.ints(3, -3, 6), d.pick(1, 2, -1))
-
-
 # Neural networks
 
 
@@ -390,6 +385,43 @@ def pools(d, op):
     if op == "Dilation2D":
         return case(op, x, d.like(x, [*window, x.shape[3]]), rates=[1, 1, 2, 1], **attrs)
     return case(op, x, ksize=ksize, **attrs)
+
+
+@generates("MaxPoolWithArgmax ExtractVolumePatches Conv")
+def other_windows(d, op):
+    rank = {"MaxPoolWithArgmax": 2, "ExtractVolumePatches": 3}.get(op) or d.pick(2, 2, 3)
+    attrs, sizes, window = _window(d, rank, dilates=False)
+    batch = d.ints(d.int(1, 2) if op == "Conv" else 1, 1, 2)
+    x = d.array([*batch, *sizes, d.int(1, 3)])
+    if op == "Conv":
+        return case(op, x, d.array([*window, x.shape[-1], 2]), batch_dims=len(batch), **attrs)
+    if op == "ExtractVolumePatches":
+        return case(op, x, ksizes=[1, *window, 1], **attrs)
+    return case(op, x.round(), ksize=[1, *window, 1], include_batch_in_index=d.flag(), **attrs)
+
+
+@generates("LSTMBlockCell BlockLSTM BlockLSTMV2 GRUBlockCell")
+def cells(d, op):
+    def draw(*shape):
+        return d.array(shape) * np.float32(0.3)
+
+    steps, batch, width, units = d.ints(4, 1, 4)
+    rows, state = width + units, draw(batch, units)
+    if op == "GRUBlockCell":
+        weights = draw(rows, 2 * units), draw(rows, units), draw(2 * units), draw(units)
+        return case(op, draw(batch, width), state, *weights)
+    inputs = state, draw(batch, units), draw(rows, 4 * units), *draw(3, units), draw(4 * units)
+    attrs = {"cell_clip": d.pick(-1.0, 0.0, 0.4), "use_peephole": d.flag()}
+    attrs |= {} if op == "BlockLSTMV2" else {"forget_bias": d.pick(0.0, 1.0, 0.5)}
+    if op == "LSTMBlockCell":
+        return case(op, draw(batch, width), *inputs, **attrs)
+    return case(op, int64(steps), draw(steps, batch, width), *inputs, **attrs)
+
+
+@generates("CTCGreedyDecoder")
+def decoders(d, op):
+    attrs = {"merge_repeated": d.flag(), "blank_index": d.pick(-1, -1, 0, 1)}
+    return case(op, d.array([6, 3, 3], WIDE).round(), d.ints(3, 0, 6), **attrs)
 
 
 @generates("Softmax LogSoftmax L2Loss LRN BiasAdd BiasAddV1 BiasAddGrad")
@@ -453,10 +485,48 @@ def boxes(d, op):
     return case(op, corners, d.array([count]).round(), d.int(0, 6), 0.2, *extra, **attrs)
 
 
-@generates("RGBToHSV HSVToRGB AdjustContrastv2")
+@generates("NonMaxSuppression NonMaxSuppressionWithOverlaps CombinedNonMaxSuppression")
+def other_boxes(d, op):
+    def draw(*shape):
+        return d.rng.random(shape, np.float32)
+
+    if op == "NonMaxSuppression":
+        return case(op, draw(6, 4), draw(6), d.int(0, 6), iou_threshold=0.2)
+    if op == "NonMaxSuppressionWithOverlaps":
+        return case(op, draw(6, 6), draw(6), d.int(0, 6), 0.6, 0.2)
+    corners, scores = draw(2, 6, d.pick(1, 3), 4) * 1.2, draw(2, 6, 3)
+    flags = {"pad_per_class": d.flag(), "clip_boxes": d.flag()}
+    return case(op, corners, scores, d.int(1, 3), d.int(2, 12), 0.3, 0.4, **flags)
+
+
+FILTERS = "lanczos1 lanczos3 lanczos5 gaussian box triangle keyscubic mitchellcubic"
+
+
+@generates("ScaleAndTranslate")
+def resampling(d, op, kernel=None):
+    x, size = d.array([2, *d.ints(2, 3, 9), 2]), d.ints(2, 2, 12)
+    scales, moved = np.float32(size) / np.float32(x.shape[1:3]), d.array([2]) * d.flag()
+    attrs = {"kernel_type": kernel or d.pick(*FILTERS.split()), "antialias": d.flag()}
+    return case(op, x, size, scales, moved, **attrs)
+
+
+@generates("RGBToHSV HSVToRGB AdjustContrastv2 AdjustHue AdjustSaturation")
 def colours(d, op):
     image = d.rng.random([*d.shape(2, 3), 3]).astype("float32")
+    if op in ("AdjustHue", "AdjustSaturation"):
+        image = d.pick(image, image.round(), image * 255, image * 2 - 1)
+        return case(op, image, d.rng.uniform(-1, 1) if op == "AdjustHue" else d.rng.uniform(0, 3))
     return case(op, image, 1.7) if op == "AdjustContrastv2" else case(op, image)
+
+
+@generates("AudioSpectrogram Mfcc")
+def sound(d, op):
+    if op == "AudioSpectrogram":
+        attrs = {"window_size": d.int(2, 20), "stride": d.int(1, 25), "magnitude_squared": d.flag()}
+        return case(op, d.array([d.int(20, 60), d.int(1, 2)]), **attrs)
+    attrs = {"filterbank_channel_count": d.pick(8, 40), "dct_coefficient_count": d.int(1, 8)}
+    attrs |= {"lower_frequency_limit": d.pick(0.0, 20.0), "upper_frequency_limit": 4000.0}
+    return case(op, d.array([*d.ints(2, 1, 3), 257]) ** 2, d.pick(8000, 16000, 22050), **attrs)
 
 
 # Linear algebra and transforms
@@ -527,41 +597,20 @@ def fake_quantize(d, op):
     return case(op, x, low, high, **attrs)
 
 
-# Strings
+@generates("QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4")
+def quantize_and_back(d, op):
+    x, bits, axis = d.array([2, 3, 4], WIDE), d.pick(4, 8, 8, 12), d.pick(-1, 1)
+    low, high = (
+        np.asarray(s * (1 + d.rng.random([3] * (axis > 0)))).astype(x.dtype) for s in (-1, 1)
+    )
+    flags = {key: d.flag() for key in ("signed_input", "range_given", "narrow_range")}
+    if op.endswith("V3"):
+        return case(op, x, low, high, bits, axis=axis, **flags)
+    mode = d.pick("HALF_TO_EVEN", "HALF_UP")
+    return case(op, x, low, high, axis=axis, num_bits=bits, round_mode=mode, **flags)
 
 
-@generates("""StringJoin ReduceJoin StringLength StringLower StringUpper StringStrip Substr
-    StringSplitV2 StaticRegexReplace StaticRegexFullMatch""")
-def strings(d, op):
-    x = d.tensor(0, 3, "string")
-    pattern = d.pick("[a-c,]", r"[!\-W]+", "^x,.*", " ")
-    return {
-        "StringJoin": lambda: case(op, [x, b"-", d.like(x)], separator=d.pick("", ", ")),
-        "ReduceJoin": lambda: case(op, x, d.axes(x.ndim), keep_dims=d.flag(), separator="|"),
-        "StringLength": lambda: case(op, x, unit=d.pick("BYTE", "UTF8_CHAR")),
-        "Substr": lambda: case(op, x, d.pick(0, 0, 1, -1), d.int(-1, 3)),
-        "StringSplitV2": lambda: case(op, x.ravel(), d.pick(b"", b","), maxsplit=d.int(-1, 2)),
-        "StaticRegexReplace": lambda: case(op, x, pattern=pattern, rewrite="_"),
-        "StaticRegexFullMatch": lambda: case(op, x, pattern=pattern),
-        "StringLower": lambda: case(op, x.ravel()[:2], encoding=d.pick("", "utf-8")),
-        "StringUpper": lambda: case(op, x.ravel()[:2], encoding=d.pick("", "utf-8")),
-    }.get(op, lambda: case(op, x))()
-
-
-@generates("AsString StringToNumber StringToHashBucketFast DecodeRaw")
-def conversions(d, op):
-    if op == "AsString":
-        x = d.tensor(dtypes=(*WIDE, "int32", "int64", "bool"))
-        floats = {"precision": d.int(-1, 3), d.pick("scientific", "shortest"): d.flag()}
-        attrs = floats if x.dtype.kind == "f" else {}
-        return case(op, x, width=d.pick(-1, 7), fill=d.pick("", "0"), **attrs)
-    if op == "StringToNumber":
-        words = [d.pick(b"12", b"-7", b" 3 ", b"+4", b"12", b"1.5e1", b"x") for _ in range(2)]
-        return case(op, words, out_type=d.pick(*WIDE, "int32", "int64"))
-    if op == "DecodeRaw":
-        return case(op, [d.rng.bytes(8)] * 2, out_type="int16", little_endian=d.flag())
-    words = [d.rng.bytes(d.int(0, limit)) for limit in (3, 8, 16, 32, 64, 300)]
-    return case(op, words, num_buckets=2**62 + 1)
+# Examples
 
 
 @generates("ParseExample ParseExampleV2")

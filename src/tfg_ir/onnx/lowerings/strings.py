@@ -12,7 +12,7 @@ from tfg_ir.onnx.converter import Converter
 from tfg_ir.onnx.graph import Int, OnnxValue, require
 from tfg_ir.onnx.lowerings.sparse import compacted
 from tfg_ir.onnx.table import family, lowers
-from tfg_ir.ops.kernels.strings import compile_pattern
+from tfg_ir.ops.kernels.regex import Pattern
 
 _WHITE_SPACE = "\t\n\v\f\r"
 _LITERAL = r"(?:[^\\^$.|?*+()\[\]{}]|\\[^\w\s])+"
@@ -107,8 +107,8 @@ def replace(
         )
     is_set = replace_global and re.fullmatch(_ASCII_SET, pattern)
     require(is_set, "ONNX can replace only a fixed text, or each of a set of ASCII characters")
-    compiled = compile_pattern(pattern)
-    require(not compiled.search(rewrite), "the replacement would itself be replaced")
+    compiled = Pattern(pattern)
+    require(not any(compiled.matches(rewrite)), "the replacement would itself be replaced")
     characters = filter(compiled.fullmatch, map(chr, range(128)))
     return reduce(lambda text, old: _replaced(b, text, old, rewrite), characters, x)
 

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ops.kernels.checks import ranked, require, reserve, vector
-from tfg_ir.ops.kernels.storage import splat, zeros
+from tfg_ir.ops.kernels.storage import reshaped, splat, zeros
 from tfg_ir.ops.kernels.table import Mode, kernel
 from tfg_ir.ops.kernels.windows import Window, from_channels_last, to_channels_last
 
+_F = TypeVar("_F", bound=Callable[..., Array])
 WindowMaker = Callable[[Array, Array], Window]
 
 
-def convolution(*names: str) -> Callable[[Callable[..., Array]], None]:
+def convolution(*names: str) -> Callable[[_F], _F]:
     """Declare a convolution's kernel. The function gets the data format, a factory of the window
     for an image and a filter, and then the inputs."""
 
-    def declare(function: Callable[..., Array]) -> None:
+    def declare(function: _F) -> _F:
         @kernel(*names, mode=Mode.NUMERIC)
         def run(
             *inputs: Array,
@@ -36,6 +38,8 @@ def convolution(*names: str) -> Callable[[Callable[..., Array]], None]:
                 return Window(*sizes, strides, padding, data_format, dilations, explicit_paddings)
 
             return function(data_format, window_for, *inputs)
+
+        return function
 
     return declare
 
@@ -72,6 +76,33 @@ def convolve(data_format: str, window_for: WindowMaker, x: Array, filters: Array
         for inputs, outputs in groups:
             _rows(result)[:, outputs] += _rows(view[..., inputs]) @ weights[:, outputs]
     return from_channels_last(result, data_format)
+
+
+@kernel("Conv", mode=Mode.NUMERIC)
+def convolve_batches(
+    x: Array,
+    filters: Array,
+    *,
+    strides: list[int],
+    padding: str,
+    explicit_paddings: list[int],
+    data_format: str,
+    dilations: list[int],
+    batch_dims: int,
+    groups: int,
+) -> Array:
+    """Convolve in two or three dimensions, with any number of batch axes."""
+    require(filters.ndim in (4, 5) and batch_dims > 0, "the filter or the batch has a wrong rank")
+    require(data_format == "CHANNELS_LAST", "TensorFlow's CPU kernel takes only CHANNELS_LAST")
+    batch = ranked(x, batch_dims + filters.ndim - 1).shape[:batch_dims]
+    require(x.shape[-1] == groups * filters.shape[-2], "the groups do not match the channels")
+    layout = "NHWC" if filters.ndim == 4 else "NDHWC"
+    options = strides, padding, layout, dilations or None, explicit_paddings
+    images = reshaped(x, (math.prod(batch), *x.shape[batch_dims:]))
+    require(filters.size, "the filter is empty")
+    window = Window(images.shape[1:-1], filters.shape[:-2], *options)
+    result = convolve(layout, lambda *_: window, images, filters)
+    return result.reshape(*batch, *result.shape[1:])
 
 
 @convolution("DepthwiseConv2dNative")

@@ -35,6 +35,9 @@ def _each(function: Callable[[float], float]) -> Callable[[Array], Array]:
     return lambda x: np.fromiter(map(function, x.flat), x.dtype, x.size).reshape(x.shape)
 
 
+erfc = _each(math.erfc)
+
+
 def _log_gamma(x: float) -> float:
     try:
         return math.lgamma(x)
@@ -72,7 +75,7 @@ elementwise(
     Floor=np.floor, Ceil=np.ceil, Rint=np.rint, ComplexAbs=np.abs, Angle=lambda x: np.angle(x)
 )
 elementwise(IsNan=np.isnan, IsInf=np.isinf, IsFinite=np.isfinite)
-transcendental(Erfc=_each(math.erfc), Lgamma=_each(_log_gamma))
+transcendental(Erfc=erfc, Lgamma=_each(_log_gamma))
 elementwise(Square=lambda x: x * x, Rsqrt=lambda x: 1 / np.sqrt(x), Sigmoid=sigmoid)
 elementwise(Inv=lambda x: 1 / x, Reciprocal=lambda x: 1 / x)
 elementwise(Softplus=lambda x: np.logaddexp(x, x.dtype.type(0)))

@@ -11,13 +11,15 @@ from tfg_ir.ops.kernels.checks import require, same_shape
 from tfg_ir.ops.kernels.elementwise import leaky_relu
 from tfg_ir.ops.kernels.layers import bias_add
 from tfg_ir.ops.kernels.linalg import matmul
-from tfg_ir.ops.kernels.table import Mode, all_kernels, kernel
+from tfg_ir.ops.kernels.table import Mode, built_in_kernel, kernel
 
 _ACTIVATIONS = ("Relu", "Relu6", "Elu", "LeakyRelu", "Tanh", "Sigmoid")
 
 
 def _unfused(name: str) -> Callable[..., Any]:
-    return all_kernels()[name].function
+    found = built_in_kernel(name)
+    assert found is not None
+    return found.function
 
 
 def _finish(x: Array, args: list[Array], ops: list[str], epsilon: float, alpha: float) -> Any:

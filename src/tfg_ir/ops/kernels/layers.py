@@ -94,6 +94,17 @@ def local_response_normalization(
     return x * (bias + alpha * totals) ** -beta
 
 
+@kernel("BatchNormWithGlobalNormalization", mode=Mode.NUMERIC)
+def global_batch_norm(
+    x: Array, *parameters: Array, variance_epsilon: float, scale_after_normalization: bool
+) -> Any:
+    mean, variance, offset, scale = (
+        _per_channel(ranked(x, 4), parameter, "a parameter") for parameter in parameters
+    )
+    factor = 1 / np.sqrt(variance + variance_epsilon)
+    return (x - mean) * (factor * scale if scale_after_normalization else factor) + offset
+
+
 @kernel("FusedBatchNorm", "FusedBatchNormV2", mode=Mode.NUMERIC)
 def batch_norm(
     x: Array,

@@ -290,6 +290,15 @@ def concat(handle: Array, shape: Array, _: Array, *, element_dtype: DType) -> tu
     return concatenated(held.items.flat(), known and known[1:], held.dtype)
 
 
+@kernel("TensorListConcat")
+def concat_by_attribute(
+    handle: Array, *, element_dtype: DType, element_shape: Shape
+) -> tuple[Array, Array]:
+    held = _list(handle, element_dtype)
+    known = merged_shape(held.shape and held.shape[1:], element_shape and element_shape[1:])
+    return concatenated(held.items.flat(), known, held.dtype)
+
+
 @kernel("OptionalNone", "OptionalFromValue")
 def optional(components: list[Array] | None = None) -> OptionalValue:
     return OptionalValue(components)

@@ -12,7 +12,7 @@ import numpy as np
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import DType
 from tfg_ir.ops.kernels.checks import ranked, require, reserve, vector
-from tfg_ir.ops.kernels.storage import lowest_finite
+from tfg_ir.ops.kernels.storage import lowest_finite, zeros
 from tfg_ir.ops.kernels.table import Mode, kernel
 from tfg_ir.ops.kernels.windows import Window, from_channels_last, spatial, to_channels_last
 
@@ -58,6 +58,25 @@ def max_pool_of_inputs(
     return max_pool(x, T=T, ksize=size, strides=steps, padding=padding, data_format=data_format)
 
 
+@kernel("MaxPoolWithArgmax", mode=Mode.NUMERIC)
+def max_pool_with_positions(
+    x: Array, *, ksize: list[int], strides: list[int], padding: str, include_batch_in_index: bool
+) -> tuple[Array, Array]:
+    """Return each window's maximum, and where in the flattened input it first occurs."""
+    size = spatial(ksize, "NHWC", 1, "window sizes")
+    window = Window(ranked(x, 4).shape[1:3], size, strides, padding)
+    require(x.size, "the input is empty")
+    require(not np.isnan(x).any(), "the largest of NaNs depends on the platform")
+    shape = reserve((len(x) if include_batch_in_index else 1, *x.shape[1:]), np.int64)
+    positions = window.pad(np.arange(math.prod(shape)).reshape(shape), -1)
+    largest = zeros((len(x), *window.output, x.shape[3]), x.dtype)
+    found = zeros(largest.shape, np.int64) - 1
+    for (_, view), (_, places) in zip(window.taps(window.pad(x)), window.taps(positions)):
+        wins = (places >= 0) & ((found < 0) | (view > largest))
+        largest, found = np.where(wins, view, largest), np.where(wins, places, found)
+    return largest, found
+
+
 @kernel("AvgPool", "AvgPool3D", mode=Mode.NUMERIC)
 def average_pool(
     x: Array, *, ksize: list[int], strides: list[int], padding: str, data_format: str
@@ -84,11 +103,22 @@ def dilate(
     return _largest((view + filters[at] for at, view in window.taps(window.pad(x, -np.inf))), T)
 
 
+def _patches(
+    x: Array, layout: str, ksizes: list[int], strides: list[int], padding: str, rates: Any = None
+) -> Array:
+    size = spatial(ksizes, layout, 1, "window sizes")
+    window = Window(ranked(x, len(layout)).shape[1:-1], size, strides, padding, layout, rates)
+    reserve((len(x), *window.output, math.prod(size) * x.shape[-1]), x.dtype)
+    return np.concatenate([view for _, view in window.taps(window.pad(x))], -1)
+
+
 @kernel("ExtractImagePatches")
 def image_patches(
     x: Array, *, ksizes: list[int], strides: list[int], rates: list[int], padding: str
 ) -> Array:
-    size = spatial(ksizes, "NHWC", 1, "window sizes")
-    window = Window(ranked(x, 4).shape[1:3], size, strides, padding, dilations=rates)
-    reserve((len(x), *window.output, math.prod(size) * x.shape[3]), x.dtype)
-    return np.concatenate([view for _, view in window.taps(window.pad(x))], -1)
+    return _patches(x, "NHWC", ksizes, strides, padding, rates)
+
+
+@kernel("ExtractVolumePatches")
+def volume_patches(x: Array, *, ksizes: list[int], strides: list[int], padding: str) -> Array:
+    return _patches(x, "NDHWC", ksizes, strides, padding)

@@ -8,8 +8,8 @@ import numpy as np
 
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import FLOAT32, DType
-from tfg_ir.ops.kernels.checks import min_rank, ranked, require, same_shape
-from tfg_ir.ops.kernels.storage import converted, flushed
+from tfg_ir.ops.kernels.checks import min_rank, ranked, require, same_shape, scalar
+from tfg_ir.ops.kernels.storage import converted, float_info, flushed
 from tfg_ir.ops.kernels.table import Mode, kernel
 
 _HALF = np.float32(0.5)
@@ -85,3 +85,59 @@ def _unless_unset(x: Array, low: Array, high: Array, num_bits: int, narrow_range
     unset = (low == 0) & (high == 0)
     high = np.where(unset, np.float32(1), high)
     return np.where(unset, np.float32(0), _fake_quantize(x, low, high, num_bits, narrow_range))
+
+
+def _quantized_and_back(
+    x: Array, low: Any, high: Any, levels: tuple[int, int], clips: bool, mode: str, dtype: DType
+) -> Any:
+    """Round `x` to the levels, whose step is the least at which they reach both bounds."""
+
+    def stored(value: Any) -> Array:
+        return converted(converted(flushed(np.asarray(value, x.dtype)), dtype.numpy), x.dtype)
+
+    least, most = map(x.dtype.type, levels)
+    huge = x.dtype.type(float_info(dtype.numpy).max)
+    from_low = stored(np.where(low * least > 0, least / low, huge))
+    from_high = stored(np.where(high * most > 0, most / high, huge))
+    is_low = from_low < from_high
+    step = stored(np.where(is_low, low / least, high / most))
+    if clips:
+        x = np.minimum(x, np.where(is_low, stored(most * step), high))
+        x = np.maximum(x, np.where(is_low, low, stored(least * step)))
+    scaled = stored(x * np.minimum(from_low, from_high))
+    return (np.rint(scaled) if mode == "HALF_TO_EVEN" else np.floor(stored(scaled + 0.5))) * step
+
+
+@kernel(*(f"QuantizeAndDequantizeV{version}" for version in (2, 3, 4)), mode=Mode.NUMERIC)
+def quantize_and_dequantize(
+    x: Array,
+    low: Array,
+    high: Array,
+    bits: Array | None = None,
+    *,
+    T: DType,
+    signed_input: bool,
+    range_given: bool,
+    narrow_range: bool,
+    axis: int,
+    num_bits: int = 0,
+    round_mode: str = "HALF_TO_EVEN",
+) -> Any:
+    count = num_bits if bits is None else scalar(bits, "num_bits")
+    require(0 < count < 63 - signed_input, f"num_bits cannot be {count}")
+    require(-1 <= axis < x.ndim, f"axis {axis} is out of range")
+    require(not np.isnan(x).any(), "the result for NaN depends on the platform")
+    half = 2 ** (count - 1)
+    levels = (narrow_range - half, half - 1) if signed_input else (0, 2 * half - 1)
+    if range_given:
+        require(axis < 0 or bits is not None, "only V3 takes a given range for each channel")
+        wanted = () if axis < 0 else (x.shape[axis],)
+        require(low.shape == high.shape == wanted, f"each bound must have shape {list(wanted)}")
+        require((low <= high).all(), "the minimum must not be above the maximum")
+        shape = () if axis < 0 else (*wanted, *[1] * (x.ndim - 1 - axis))
+        low, high = low.reshape(shape), high.reshape(shape)
+    else:
+        others = tuple(i for i in range(x.ndim) if i != axis)
+        low = x.min(others, keepdims=True, initial=np.inf)
+        high = x.max(others, keepdims=True, initial=-np.inf)
+    return _quantized_and_back(x, low, high, levels, range_given, round_mode, T)

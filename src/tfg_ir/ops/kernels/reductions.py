@@ -18,6 +18,7 @@ from tfg_ir.ops.kernels.checks import (
     reserve,
     scalar,
     valid_axis,
+    vector,
 )
 from tfg_ir.ops.kernels.elementwise import truncated_quotient
 from tfg_ir.ops.kernels.storage import computable, is_integer, zeros
@@ -137,10 +138,25 @@ def top_k(x: Array, k: Array, *, sorted: bool, index_type: DType) -> tuple[Array
     return np.take_along_axis(x, order, -1), order
 
 
+@kernel("NthElement", mode=Mode.NUMERIC)
+def nth_element(x: Array, n: Array, *, reverse: bool) -> Array:
+    place, size = scalar(n, "n"), min_rank(x, 1).shape[-1]
+    require(0 <= place < size, f"n is {place}, but the last axis has {size} elements")
+    _require_ordered(x)
+    return np.sort(x)[..., ~place if reverse else place]
+
+
+@kernel("InTopK", mode=Mode.NUMERIC)
+def in_top_k_of_attribute(predictions: Array, targets: Array, *, k: int) -> Any:
+    return in_top_k(predictions, targets, np.asarray(k))
+
+
 @kernel("InTopKV2", mode=Mode.NUMERIC)
 def in_top_k(predictions: Array, targets: Array, k: Array) -> Any:
     rows, classes = ranked(predictions, 2, "the predictions").shape
-    require(targets.shape == (rows,) and classes, "there must be a target for each row")
+    require(targets.shape == (rows,), "there must be a target for each row")
+    if not classes:
+        return zeros([rows], bool)
     _require_ordered(np.where(np.isinf(predictions), np.nan, predictions))
     is_valid = (targets >= 0) & (targets < classes)
     chosen = predictions[np.arange(rows), np.where(is_valid, targets, 0)]
@@ -173,18 +189,26 @@ def bucketize(x: Array, *, boundaries: list[float]) -> Any:
     return np.searchsorted(np.array(boundaries, compared), x.astype(compared), "right")
 
 
-@kernel("UniqueWithCounts")
-def unique_with_counts(x: Array) -> tuple[Array, Array, Array]:
-    reserve(ranked(x, 1).shape, "V64")
+@kernel("UniqueWithCounts", "UniqueWithCountsV2")
+def unique_with_counts(x: Array, axes: Array | None = None) -> tuple[Array, Array, Array]:
+    listed = [] if axes is None else vector(axes, "the axis")
+    require(len(listed) <= 1, "there must be at most one axis")
+    axis = valid_axis(listed[0], x.ndim) if listed else ranked(x, 1).ndim - 1
+    reserve(x.shape, "V64")
     keys = computable(x)
     require(x.dtype.kind != "c", "complex numbers are not supported")
     _require_ordered(keys)
+    if x.ndim > 1:
+        require(x.size, "the input is empty")
+        # Number the elements, since NumPy compares neither slices of strings nor signed zeros.
+        numbers = np.unique(np.moveaxis(keys, axis, 0), return_inverse=True)[1]
+        keys = np.unique(numbers.reshape(x.shape[axis], -1), False, True, axis=0)[1].ravel()
     _, first, inverse, counts = np.unique(keys, True, True, True)
     order = np.argsort(first)
-    return x[first[order]], np.argsort(order)[inverse], counts[order]
+    return x.take(first[order], axis), np.argsort(order)[inverse], counts[order]
 
 
-family(Mode.PLAIN, Unique=lambda x: unique_with_counts(x)[:2])
+kernel("Unique", "UniqueV2")(lambda *inputs: unique_with_counts(*inputs)[:2])
 
 
 @kernel("ListDiff")
@@ -196,14 +220,30 @@ def list_difference(x: Array, y: Array) -> tuple[Array, Array]:
     return x[kept], kept
 
 
-@kernel("Bincount", "DenseBincount", mode=Mode.NUMERIC)
-def bincount(x: Array, size: Array, weights: Array, *, binary_output: bool = False) -> Array:
-    require(x.ndim == 1, "only vectors are supported")
+def counted_rows(
+    count: int, rows: Array, x: Array, size: Array, weights: Array, is_binary: bool
+) -> Array:
+    """Return, for each of `count` rows, how often it has each value below `size`."""
     require(not weights.size or weights.shape == x.shape, "the weights must match the input")
-    counts = zeros([scalar(size, "the size")], weights.dtype)
-    kept = in_range(x, 2**63, "value") < len(counts)
-    if binary_output:
-        counts[x[kept]] = 1
+    counts = zeros([count, scalar(size, "the size")], weights.dtype)
+    kept = in_range(x, 2**63, "value") < counts.shape[1]
+    places = np.broadcast_to(rows, x.shape)[kept], x[kept]
+    if is_binary:
+        counts[places] = 1
     else:
-        np.add.at(counts, x[kept], weights[kept] if weights.size else 1)
+        np.add.at(counts, places, weights[kept] if weights.size else 1)
     return counts
+
+
+@kernel("Bincount", mode=Mode.NUMERIC)
+def bincount(x: Array, size: Array, weights: Array, *, binary_output: bool = False) -> Array:
+    return counted_rows(1, np.asarray(0), x, size, weights, binary_output)[0, ...]
+
+
+@kernel("DenseBincount", mode=Mode.NUMERIC)
+def dense_bincount(x: Array, size: Array, weights: Array, *, binary_output: bool) -> Array:
+    require(x.ndim <= 2, "the input must have a rank of at most 2")
+    if x.ndim < 2:
+        return bincount(x, size, weights, binary_output=binary_output)
+    rows = np.arange(reserve([len(x)], np.int64)[0])[:, None]
+    return counted_rows(len(x), rows, x, size, weights, binary_output)

@@ -15,7 +15,7 @@ _HALF = np.float32(0.5)
 CUBIC_TABLE_SIZE = 1024
 
 
-def _target(images: Array, size: Array) -> list[int]:
+def target_size(images: Array, size: Array) -> list[int]:
     sizes = vector(size, "the size", 2)
     require(min(*sizes, *ranked(images, 4).shape[1:]) > 0, "the image or its new size is empty")
     require(max(*sizes, *images.shape[1:3]) < 2**24, "the image is too large")
@@ -55,7 +55,7 @@ def _interpolate(x: Array, places: Array, axis: int) -> Any:
 
 @kernel("ResizeBilinear", mode=Mode.NUMERIC)
 def resize_bilinear(x: Array, size: Array, *, align_corners: bool, half_pixel_centers: bool) -> Any:
-    sizes = _target(x, size)
+    sizes = target_size(x, size)
     x = converted(x, np.float32)
     places = [_sources(*n, align_corners, half_pixel_centers) for n in zip(x.shape[1:], sizes)]
     if tuple(sizes) == x.shape[1:3]:
@@ -66,22 +66,28 @@ def resize_bilinear(x: Array, size: Array, *, align_corners: bool, half_pixel_ce
 @kernel("ResizeNearestNeighbor")
 def resize_nearest(x: Array, size: Array, *, align_corners: bool, half_pixel_centers: bool) -> Any:
     require(not (align_corners and half_pixel_centers), "the two alignments exclude each other")
-    for axis, new in enumerate(_target(x, size), 1):
+    for axis, new in enumerate(target_size(x, size), 1):
         steps = np.arange(new, dtype=np.float32) + np.float32(half_pixel_centers / 2)
         places = steps * _scale(x.shape[axis], new, align_corners)
         x = _pixels(x, _round_half_up(places) if align_corners else np.floor(places), axis)
     return x
 
 
-def _weighted(x: Array, places: Array, weights: Array, axis: int) -> Any:
+def weighted(x: Array, places: Array, weights: Array, axis: int) -> Any:
     """Return the sum over the first axis of `places` and `weights`."""
     terms = zip(places, weights.astype(np.float32))
     return sum(_pixels(x, at, axis) * _along(weight, axis, 4) for at, weight in terms)
 
 
+def cubic(t: Array, a: float) -> Array:
+    """Return the weight of a pixel at a distance of up to 2, by Keys's filter with slope `a`."""
+    near, far = ((a + 2) * t - (a + 3)) * t * t + 1, ((a * t - 5 * a) * t + 8 * a) * t - 4 * a
+    return np.where(t <= 1, near, far)
+
+
 @kernel("ResizeBicubic", mode=Mode.NUMERIC)
 def resize_bicubic(x: Array, size: Array, *, align_corners: bool, half_pixel_centers: bool) -> Any:
-    sizes = _target(x, size)
+    sizes = target_size(x, size)
     x = converted(x, np.float32)
     a = -0.5 if half_pixel_centers else -0.75
     offsets = np.arange(-1, 3)[:, None]
@@ -89,18 +95,17 @@ def resize_bicubic(x: Array, size: Array, *, align_corners: bool, half_pixel_cen
         sources = _sources(x.shape[axis], new, align_corners, half_pixel_centers)
         floor = np.floor(sources)
         t = np.abs(np.rint((sources - floor) * CUBIC_TABLE_SIZE) / CUBIC_TABLE_SIZE - offsets)
-        near, far = ((a + 2) * t - (a + 3)) * t * t + 1, ((a * t - 5 * a) * t + 8 * a) * t - 4 * a
-        places, weights = floor + offsets, np.where(t <= 1, near, far)
+        places, weights = floor + offsets, cubic(t, a)
         if half_pixel_centers:
             weights = weights * ((places >= 0) & (places < x.shape[axis]))
             weights /= weights.sum(0)
-        x = _weighted(x, places, weights, axis)
+        x = weighted(x, places, weights, axis)
     return x
 
 
 @kernel("ResizeArea", mode=Mode.NUMERIC)
 def resize_area(x: Array, size: Array, *, align_corners: bool) -> Any:
-    sizes = _target(x, size)
+    sizes = target_size(x, size)
     x = converted(x, np.float32)
     require(np.isfinite(x).all(), "only finite values are supported")
     for axis, new in enumerate(sizes, 1):
@@ -109,7 +114,7 @@ def resize_area(x: Array, size: Array, *, align_corners: bool) -> Any:
         edges = np.arange(new + 1, dtype=np.float32) * scale
         places = np.floor(edges[:-1]) + np.arange(int(scale) + 2)[:, None]
         covered = np.minimum(places + 1, edges[1:]) - np.maximum(places, edges[:-1])
-        x = _weighted(x, places, np.maximum(covered, 0) / scale, axis)
+        x = weighted(x, places, np.maximum(covered, 0) / scale, axis)
     return x
 
 

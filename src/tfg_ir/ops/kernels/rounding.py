@@ -33,24 +33,32 @@ def _ops(names: str) -> frozenset[str]:
 
 _EXACT_IF_COMPLEX = _ops("Add AddV2 Sub BiasAdd BiasAddV1")
 _EXACT = _EXACT_IF_COMPLEX | _ops("""Mul Div RealDiv Square Sqrt LeakyRelu
-    Floor Ceil Rint Round FloorDiv TruncateDiv Mod TruncateMod FloorMod LinSpace""")
+    Floor Ceil Rint Round FloorDiv TruncateDiv Mod TruncateMod FloorMod LinSpace
+    SparseDenseCwiseAdd SparseDenseCwiseMul SparseDenseCwiseDiv RaggedRange""")
 _EXACT_UNLESS_NARROW = _ops("SquaredDifference Softsign")
 # These choose among exact results, but TensorFlow's vector and scalar code pick different zeros.
 _SELECTIONS = _ops("""Maximum Minimum Max Min Relu Relu6 ReluGrad Relu6Grad ClipByValue Sign MaxPool
     MaxPoolV2 MaxPool3D Dilation2D SegmentMax SegmentMin UnsortedSegmentMax UnsortedSegmentMin
-    TensorScatterMin TensorScatterMax MulNoNan DivNoNan Xdivy""")
+    TensorScatterMin TensorScatterMax MulNoNan DivNoNan Xdivy MaxPoolWithArgmax NthElement
+    SparseReduceMax""")
 # TensorFlow computes these in float32 for half precision too, and rounds once.
 _FUNCTIONS = _ops("""Exp Expm1 Log Log1p Sin Cos Tan Sinh Cosh Tanh Asin Acos Atan Atan2 Asinh Acosh
     Atanh Erf Erfc Pow Inv Reciprocal""")
 _FORMULAS = _EXACT_UNLESS_NARROW | _ops("Rsqrt Sigmoid Softplus Softmax Xlogy Xlog1py")
 _NEAR_ONE = _ops("Elu Selu Lgamma LogSoftmax CumulativeLogsumexp")
 _SUMS = _ops("""Sum AddN Cumsum BiasAddGrad Bincount DenseBincount ScatterNd TensorScatterAdd
-    SegmentSum UnsortedSegmentSum SparseSegmentSum SparseSegmentSumWithNumSegments""")
+    SegmentSum UnsortedSegmentSum SparseSegmentSum SparseSegmentSumWithNumSegments
+    RaggedBincount SparseBincount SparseTensorDenseAdd SparseReduceSum""")
 _SCALED_SUMS = _ops("""Mean AvgPool AvgPool3D SegmentMean SparseSegmentMean SparseSegmentSqrtN
     SparseSegmentMeanWithNumSegments SparseSegmentSqrtNWithNumSegments L2Loss EuclideanNorm""")
 _PRODUCTS = _ops("Prod Cumprod SegmentProd UnsortedSegmentProd")
 _SOLVERS = _ops("""MatrixInverse MatrixSolve MatrixTriangularSolve MatrixDeterminant
     LogMatrixDeterminant Cholesky""")
+# No bound is known for these, or TensorFlow breaks ties in its own way. So they are never folded.
+_UNBOUNDED = _ops("""LSTMBlockCell BlockLSTM BlockLSTMV2 GRUBlockCell CTCGreedyDecoder Conv
+    CombinedNonMaxSuppression AdjustHue AdjustSaturation ScaleAndTranslate AudioSpectrogram Mfcc
+    QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4
+    BatchNormWithGlobalNormalization""")
 _NOT_NUMERIC = _ops("Sum Mean Prod Max Min EuclideanNorm")
 
 # Multiples of a dtype's epsilon. The most that was measured is 3.6, and 9.8 for float64.
@@ -129,7 +137,7 @@ def _spread(call: _Call, y: Array) -> Spread | None:
             return Spread(widened(y), np.asarray(np.inf))
         has_negative_zero = any(np.signbit(x[x == 0]).any() for x in call.numbers)
         return Spread(widened(y), (y == 0) * _SMALLEST) if has_negative_zero else None
-    if _depends_on_method(call, y, is_complex):
+    if name in _UNBOUNDED or _depends_on_method(call, y, is_complex):
         return Spread(widened(y), np.asarray(np.inf))
     if name in _SUMS or name in _SCALED_SUMS or call.kind.has(Trait.CONTRACTION):
         return Spread(widened(y), _error_of_sum(call, y))

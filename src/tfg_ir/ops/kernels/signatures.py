@@ -12,7 +12,7 @@ from tfg_ir.ir.attributes import DictAttr, PlaceholderAttr
 from tfg_ir.ir.definitions import OpDef
 from tfg_ir.ir.kinds import OpKind, Trait
 from tfg_ir.ir.types import DType, Shape
-from tfg_ir.ops.kernels.table import Mode, all_kernels
+from tfg_ir.ops.kernels.table import Mode, built_in_kernel
 from tfg_ir.proto import package_data
 
 MAX_PORTABLE_RANK = 5
@@ -57,7 +57,7 @@ def runs_on_cpu(kind: OpKind, attributes: DictAttr, shapes: Sequence[Shape]) -> 
         return True
     if kind.name in _MAX_RANKS:
         return len(shapes[0] or ()) <= _MAX_RANKS[kind.name]
-    found = all_kernels().get(kind.name)
+    found = built_in_kernel(kind.name)
     broadcasts = kind.has(Trait.ELEMENTWISE) or (found and Mode.BROADCAST in found.mode)
     most = _MAX_SELECT_RANK if kind.name == "SelectV2" else MAX_PORTABLE_RANK
     return not broadcasts or _broadcast_rank(known) <= most

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import Flag, auto
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,15 +18,13 @@ from tfg_ir.ops.custom import CUSTOM_KERNELS
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
-_FAMILIES = (
+_COMMON_FAMILIES = (
     "array",
     "blocks",
     "casts",
     "convolution",
     "elementwise",
-    "examples",
     "fused",
-    "image",
     "indexing",
     "layers",
     "linalg",
@@ -35,11 +33,29 @@ _FAMILIES = (
     "quantization",
     "reductions",
     "resizing",
-    "segments",
     "slicing",
-    "sparse",
-    "strings",
 )
+# Each of these is imported when an op is asked for whose name has one of its words in it.
+_OTHER_FAMILIES = {
+    "audio": "AudioSpectrogram Mfcc",
+    "boxes": "NonMaxSuppression",
+    "diagonals": "Diag MatrixBandPart",
+    "examples": "Example",
+    "hashing": "HashBucket Fingerprint SparseCross",
+    "image": "HSV Adjust",
+    "parsing": "AsString StringToNumber StringFormat Raw DecodeCSV Base64",
+    "ragged": "Ragged",
+    "recurrent": "LSTM GRU CTC",
+    "regex": "Regex",
+    "resampling": "ScaleAndTranslate",
+    "segments": "Segment",
+    "sets": "SetOperation SetSize",
+    "sparse": "Sparse",
+    "sparse_math": "Sparse",
+    "strings": "String Join Substr",
+    "tokens": "StringSplit StringNGrams",
+    "unicode": "Unicode",
+}
 
 
 class Mode(Flag):
@@ -84,13 +100,29 @@ def family(mode: Mode, /, **functions: Callable[..., Any]) -> None:
 
 
 @cache
-def all_kernels() -> dict[str, Kernel]:
-    for name in _FAMILIES:
+def _load(*families: str) -> None:
+    for name in families:
         import_module(f"{__package__}.{name}")
+
+
+def all_kernels() -> dict[str, Kernel]:
+    _load(*_COMMON_FAMILIES, *_OTHER_FAMILIES)
     return _kernels
+
+
+def families_of(name: str) -> list[str]:
+    """Return the modules that may hold the kernel of an op."""
+    others = (f for f, words in _OTHER_FAMILIES.items() if any(w in name for w in words.split()))
+    return [*_COMMON_FAMILIES, *others]
+
+
+@lru_cache(maxsize=4096)
+def built_in_kernel(name: str) -> Kernel | None:
+    _load(*families_of(name))
+    return _kernels.get(name)
 
 
 def find_kernel(kind: OpKind) -> Kernel | None:
     if kind.name in CUSTOM_KERNELS and kind.definition is not None:
         return Kernel(CUSTOM_KERNELS[kind.name], Mode.CUSTOM)
-    return all_kernels().get(kind.name) if kind.is_standard else None
+    return built_in_kernel(kind.name) if kind.is_standard else None

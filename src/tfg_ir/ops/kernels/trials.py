@@ -15,7 +15,7 @@ from tfg_ir.ops.kernels.checks import broadcast_shape, require
 from tfg_ir.ops.kernels.engine import evaluate
 from tfg_ir.ops.kernels.rounding import Spread, is_inexact, spreads, widened
 from tfg_ir.ops.kernels.storage import flushed, is_narrow_float
-from tfg_ir.ops.kernels.table import Mode, all_kernels
+from tfg_ir.ops.kernels.table import Mode, built_in_kernel
 
 # Inexact elements are numbered. A pair of trials moves them all up and all down, and a further
 # pair for each bit moves those that have it against those that lack it.
@@ -110,7 +110,7 @@ def _outputs_of_trials(
         return [None] * len(outputs)
     count = _count(max(y.size for y in outputs), [x.trials for x in inputs])
     try:
-        if Mode.BROADCAST in all_kernels()[kind.name].mode:
+        if (found := built_in_kernel(kind.name)) and Mode.BROADCAST in found.mode:
             # All at once, which is many times faster.
             rank = outputs[0].ndim
             stacked = [

@@ -14,7 +14,7 @@ from tfg_ir.ops.kernels.array import padded
 from tfg_ir.ops.kernels.checks import require, reserve_work
 
 _T = TypeVar("_T")
-_WORK_OF_A_STEP = 100_000
+WORK_OF_A_STEP = 100_000
 """The least cost of one iteration of a Python loop, in multiply-adds."""
 
 
@@ -85,7 +85,7 @@ class Window:
         spans = [(n - 1) * rate + 1 for n, rate in zip(size, self.dilations)]
         self.paddings = self._paddings(spans, padding, explicit_paddings, data_format)
         self.padded_image = tuple(n + sum(pair) for n, pair in zip(image, self.paddings))
-        reserve_work(*size, _WORK_OF_A_STEP)
+        reserve_work(*size, WORK_OF_A_STEP)
         fits = all(n >= span for n, span in zip(self.padded_image, spans))
         require(fits, f"a window of {spans} does not fit in an image of {list(image)}")
         self.output = tuple(

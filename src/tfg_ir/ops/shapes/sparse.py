@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from tfg_ir.ops.shapes.arithmetic import segment_count
+from tfg_ir.ops.shapes.arithmetic import reduction, segment_count
 from tfg_ir.ops.shapes.facts import Fact
-from tfg_ir.ops.shapes.rules import Outputs, fixed, like_input, shape
+from tfg_ir.ops.shapes.rules import Output, Outputs, fixed, like_input, shape
 from tfg_ir.ops.shapes.sizes import (
     UNKNOWN,
     Shape,
@@ -24,7 +24,7 @@ fixed((UNKNOWN, 3), "SerializeManySparse")
 fixed([(UNKNOWN, 2), (UNKNOWN,), (2,)], "SparseCross SparseCrossV2 SparseCrossHashed")
 fixed(
     [(UNKNOWN, UNKNOWN), (UNKNOWN,), (UNKNOWN,)],
-    "DeserializeSparse DeserializeManySparse RaggedTensorToSparse SparseReduceSumSparse",
+    "DeserializeSparse DeserializeManySparse SparseReduceSumSparse",
     "SparseReduceMaxSparse SparseToSparseSetOperation",
 )
 
@@ -100,6 +100,45 @@ def segment(x: Fact, indices: Fact, ids: Fact) -> Shape:
 )
 def counted_segment(x: Fact, indices: Fact, ids: Fact, count: Fact) -> Shape:
     return replaced(x.dims, 0, count.item)
+
+
+@shape("SetSize")
+def set_size(indices: Fact, values: Fact, dims: Fact) -> Shape:
+    return dims.items[:-1]
+
+
+@shape("SparseReduceSum SparseReduceMax")
+def reduced(indices: Fact, values: Fact, dims: Fact, axes: Fact, *, keep_dims: bool) -> Output:
+    return reduction(Fact(values.dtype, dims.items), axes, keep_dims=keep_dims)
+
+
+@shape("SparseBincount")
+def sparse_bincount(indices: Fact, values: Fact, dims: Fact, size: Fact, weights: Fact) -> Shape:
+    return (*dims.items[:-1][:1], size.item)
+
+
+@shape("RaggedBincount")
+def ragged_bincount(splits: Fact, values: Fact, size: Fact, weights: Fact) -> Shape:
+    return (splits.size - 1, size.item)
+
+
+@shape("RaggedTensorToSparse")
+def ragged_to_sparse(splits: list[Fact], values: Fact) -> Outputs:
+    rank = values.rank + len(splits)
+    return [(values.size, rank), (values.size,), (rank,)]
+
+
+@shape("RaggedTensorToVariant")
+def ragged_to_variant(splits: list[Fact], values: Fact, *, batched_input: bool) -> Shape:
+    if not batched_input:
+        return ()
+    return (splits[0].size - 1 if splits else values.dim(0),)
+
+
+@shape("RaggedTensorFromVariant")
+def ragged_from_variant(encoded: Fact, *, output_ragged_rank: int) -> Outputs:
+    """The variants do not tell the rank of their values."""
+    return [*((n,) for n in unknown_dims(output_ragged_rank)), None]
 
 
 @shape("RaggedRange")

@@ -9,7 +9,7 @@ import numpy as np
 from tfg_ir.errors import EvaluationError
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import DType, Shape
-from tfg_ir.ops.kernels.checks import require
+from tfg_ir.ops.kernels.checks import require, vector
 from tfg_ir.ops.kernels.storage import splat, zero_of
 from tfg_ir.runtime.state import Node, stateful
 
@@ -41,6 +41,12 @@ def print_nothing(node: Node, text: Array) -> None:
 @stateful("FakeParam")
 def stand_in(node: Node, *, dtype: DType, shape: Shape) -> Array:
     return splat(zero_of(dtype.numpy), (size or 0 for size in shape or ()), dtype.numpy)
+
+
+@stateful("Empty")
+def empty(node: Node, shape: Array, *, dtype: DType) -> Array:
+    """Return zeros, also where TensorFlow leaves the memory as it finds it."""
+    return splat(zero_of(dtype.numpy), vector(shape, "the shape"), dtype.numpy)
 
 
 @stateful("DeviceIndex")

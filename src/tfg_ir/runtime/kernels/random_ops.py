@@ -12,14 +12,14 @@ import numpy as np
 
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import FLOAT32, FLOAT64, DType
-from tfg_ir.ops.kernels.checks import require, reserve, scalar, vector
+from tfg_ir.ops.kernels.checks import require, reserve, scalar, valid_shape, vector
 from tfg_ir.ops.kernels.lists import unwrapped
 from tfg_ir.runtime.kernels.variables import Variable
 from tfg_ir.runtime.state import Node, stateful
 
 _WORD, _LOW_WORD = np.uint64(32), np.uint64(2**32 - 1)
 _PHILOX, _AUTOMATIC = 1, 3
-_BLOCKS_PER_OUTPUT = 256
+BLOCKS_PER_OUTPUT = 256
 """How far TensorFlow moves a generator on for each number that it gives."""
 
 
@@ -54,7 +54,7 @@ def _joined(first: int, second: int) -> int:
     return first % 2**64 | (second % 2**64) << 64
 
 
-def _unit_interval(words: Array, dtype: DType) -> Any:
+def unit_interval(words: Array, dtype: DType) -> Any:
     """Turn random bits into floats from 0 to 1, by way of the fraction of a number from 1 to 2."""
     widths = {"float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}
     if dtype is FLOAT64:
@@ -64,7 +64,7 @@ def _unit_interval(words: Array, dtype: DType) -> Any:
 
 
 def _box_muller(words: Array, dtype: DType) -> Array:
-    uniform = _unit_interval(words, dtype if dtype is FLOAT64 else FLOAT32)
+    uniform = unit_interval(words, dtype if dtype is FLOAT64 else FLOAT32)
     radius = np.sqrt(-2 * np.log(np.maximum(uniform[..., ::2], 1e-7)))
     angle = 2 * np.pi * uniform[..., 1::2]
     return np.stack([np.sin(angle) * radius, np.cos(angle) * radius], -1).reshape(uniform.shape)
@@ -75,7 +75,7 @@ def _words_each(dtype: DType) -> int:
 
 
 def _uniform(source: Philox, count: int, dtype: DType) -> Any:
-    return _unit_interval(source.words(count * _words_each(dtype)), dtype)
+    return unit_interval(source.words(count * _words_each(dtype)), dtype)
 
 
 def _normal(source: Philox, count: int, dtype: DType) -> Array:
@@ -86,7 +86,7 @@ def _truncated_normal(source: Philox, count: int, dtype: DType) -> Array:
     """Return truncated normal values. Each group of results has its own stream, and takes its first
     draws within 2 of zero."""
     group = 4 // _words_each(dtype)
-    streams = np.arange(-(-count // group)) * (_BLOCKS_PER_OUTPUT * group // 4)
+    streams = np.arange(-(-count // group)) * (BLOCKS_PER_OUTPUT * group // 4)
     reserve([len(streams), 24], np.float64)
     words = source.blocks(streams[:, None] + np.arange(6)).reshape(len(streams), 24)
     draws = _box_muller(words, dtype)
@@ -118,25 +118,29 @@ def _sample(distribution: Distribution, source: Philox, shape: Array, dtype: DTy
     return distribution(source, math.prod(sizes), dtype).reshape(sizes)
 
 
-def _from_node(node: Node, distribution: Distribution, shape: Array, dtype: DType) -> Array:
-    """Draw from the node's own generator, which goes on from where its last run left it."""
+def reserved(node: Node, blocks: int) -> Philox:
+    """Return the node's own generator where its last run left it, and move it on by some blocks."""
     if node.op not in node.state.resources:
         seeds = node.op.attrs["seed"], node.op.attrs["seed2"]
         key, stream = seeds if any(seeds) else (secrets.randbits(64), secrets.randbits(64))
         node.state.resources[node.op] = Philox(key % 2**64, _joined(0, stream))
     source = node.state.resources[node.op]
-    result = _sample(distribution, source, shape, dtype)
-    source.counter += result.size * _BLOCKS_PER_OUTPUT
-    return result
+    source.counter += blocks
+    return Philox(source.key, source.counter - blocks)
 
 
-def _from_seed(seed: Array) -> Philox:
+def _from_node(node: Node, distribution: Distribution, shape: Array, dtype: DType) -> Array:
+    count = math.prod(valid_shape(vector(shape, "the shape")))
+    return _sample(distribution, reserved(node, count * BLOCKS_PER_OUTPUT), shape, dtype)
+
+
+def from_seed(seed: Array) -> Philox:
     mixer = Philox(0x02461E293EC8F720, _joined(*vector(seed, "the seed", 2)))
     key, stream = mixer.words(4).view(np.uint64).tolist()
     return Philox(key, _joined(0, stream))
 
 
-def _from_counter(key: Array, counter: Array, algorithm: Array) -> Philox:
+def from_counter(key: Array, counter: Array, algorithm: Array) -> Philox:
     _require_philox(algorithm)
     return Philox(vector(key, "the key", 1)[0], _joined(*vector(counter, "the counter", 2)))
 
@@ -150,21 +154,21 @@ def _declare(name: str, stateless_name: str, distribution: Callable[..., Distrib
     """Declare the stateful and the stateless kernel of a distribution. `distribution` takes the
     inputs that follow the shape and the seed."""
 
-    def from_node(
+    def with_node(
         node: Node, shape: Array, *rest: Array, dtype: Any = None, Tout: Any = None
     ) -> Array:
         return _from_node(node, distribution(*rest), shape, dtype or Tout)
 
-    def from_seed(node: Node, shape: Array, seed: Array, *rest: Array, dtype: DType) -> Array:
-        return _sample(distribution(*rest), _from_seed(seed), shape, dtype)
+    def with_seed(node: Node, shape: Array, seed: Array, *rest: Array, dtype: DType) -> Array:
+        return _sample(distribution(*rest), from_seed(seed), shape, dtype)
 
-    def from_counter(node: Node, shape: Array, *rest: Array, dtype: DType) -> Array:
-        return _sample(distribution(*rest[3:]), _from_counter(*rest[:3]), shape, dtype)
+    def with_counter(node: Node, shape: Array, *rest: Array, dtype: DType) -> Array:
+        return _sample(distribution(*rest[3:]), from_counter(*rest[:3]), shape, dtype)
 
     if name:
-        stateful(name)(from_node)
-    stateful(stateless_name)(from_seed)
-    stateful(f"{stateless_name}V2")(from_counter)
+        stateful(name)(with_node)
+    stateful(stateless_name)(with_seed)
+    stateful(f"{stateless_name}V2")(with_counter)
 
 
 _declare("RandomUniform", "StatelessRandomUniform", lambda: _uniform)
@@ -176,7 +180,7 @@ _declare("", "StatelessRandomUniformFullInt", lambda: _bits)
 
 @stateful("StatelessRandomGetKeyCounter")
 def key_and_counter(node: Node, seed: Array) -> tuple[Array, Array]:
-    source = _from_seed(seed)
+    source = from_seed(seed)
     return np.array([source.key], np.uint64), np.array([0, source.counter >> 64], np.uint64)
 
 
@@ -197,7 +201,7 @@ def read_and_skip(node: Node, handle: Array, algorithm: Array, delta: Array) -> 
     state = variable.dereferenced()
     require(state.dtype == np.int64, "the state must be int64")
     low, high, key = vector(state, "the state", 3)
-    counter = _joined(low, high) + scalar(delta, "the step") * _BLOCKS_PER_OUTPUT
+    counter = _joined(low, high) + scalar(delta, "the step") * BLOCKS_PER_OUTPUT
     moved = [number % 2**64 for number in (counter, counter >> 64, key)]
     variable.assign(np.array(moved, np.uint64).view(np.int64))
     return state

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import DType, Shape
 from tfg_ir.ops.kernels.checks import ranked, require, reserve, scalar, vector
 from tfg_ir.ops.kernels.lists import unwrapped
+from tfg_ir.ops.traits import ops_with
 from tfg_ir.runtime.state import Node, Resource, stateful
 
 
@@ -71,6 +73,13 @@ def _versions(*names: str) -> list[str]:
 @stateful(*_versions("HashTable", "MutableHashTable", "MutableHashTableOfTensors"))
 def table(node: Node, *, key_dtype: DType, value_dtype: DType, value_shape: Shape = ()) -> Resource:
     return node.shared(lambda: Table(node, key_dtype, value_dtype, value_shape))
+
+
+@stateful(*(name for name in ops_with(Trait.TABLE) if name.startswith("Anonymous")))
+def anonymous_table(
+    node: Node, *markers: Array, key_dtype: DType, value_dtype: DType, value_shape: Shape = ()
+) -> Resource:
+    return Table(node, key_dtype, value_dtype, value_shape, markers)
 
 
 @stateful(*_versions("MutableDenseHashTable"))

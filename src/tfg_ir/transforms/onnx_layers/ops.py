@@ -10,7 +10,7 @@ import numpy as np
 from tfg_ir.formats.prototext import parse_text
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ops.custom import CUSTOM_KERNELS, CUSTOM_RULES, declarations_changed
-from tfg_ir.ops.kernels.table import all_kernels
+from tfg_ir.ops.kernels.elementwise import erfc
 from tfg_ir.ops.registry import register
 
 GELU_TANH = (2 / np.pi) ** 0.5, 0.044715
@@ -51,7 +51,7 @@ def _layer_norm(x: Array, scale: Array, offset: Array, *, epsilon: float) -> Any
 def _gelu(x: Array, *, approximate: bool) -> Any:
     if approximate:
         return x * (1 + np.tanh(GELU_TANH[0] * (x + GELU_TANH[1] * x**3))) / 2
-    return x * all_kernels()["Erfc"].function(x * -(0.5**0.5)) / 2
+    return x * erfc(x * -(0.5**0.5)) / 2
 
 
 @_op("_HardSigmoid", "x", alpha="float", beta="float")
