@@ -108,7 +108,7 @@ def test_the_functions_of_a_saved_model_are_edited(tfg):
     x = random(1, 64)
     loaded = tf.saved_model.load("out")
     close(loaded.call(x).numpy(), 2 * x @ random(64, 64), 0.02)
-    assert "such as 'call', keeps the inputs" in tfg("edit out -o pairs --batch 2")
+    assert "such as 'call', keep the inputs" in tfg("edit out -o pairs --batch 2")
     (y,) = tf.saved_model.load("pairs").signatures["serving_default"](tf.tile(x, [2, 1])).values()
     close(y.numpy()[1:], 2 * x @ random(64, 64), 0.02)
     tfg("extract out -o part.pb --outputs output_0")

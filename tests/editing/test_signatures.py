@@ -1,5 +1,7 @@
 """A SavedModel's signatures and inputs are edited, and both of TensorFlow's loaders follow."""
 
+import re
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -170,7 +172,7 @@ def test_a_signature_that_starts_inside_keeps_the_writes(source, tmp_path):
 
 def test_another_batch_size_leaves_the_traced_functions_alone(source, tmp_path):
     model = tfg_ir.load(source).edit(drop_signature=["composite", "branch"], batch="dynamic")
-    assert any("such as '__call__', keeps the inputs" in note for note in model.summary["notes"])
+    assert any("such as '__call__', keep the inputs" in note for note in model.summary["notes"])
     loaded = saved(model, tmp_path / "any")
     many = np.tile(HIDDEN, [3, 1])
     loaded.check("serving_default", {"x": np.tile(X, [3, 1])}, y=2 * many, z=many + 1)
@@ -186,6 +188,90 @@ def test_another_batch_size_leaves_the_traced_functions_alone(source, tmp_path):
     assert len(pairs.functions) == len(again.functions)
     loaded = saved(pairs, tmp_path / "pairs")
     loaded.check("look_up", {"words": np.tile(WORDS, 2)}, ids=[71, 71], text=b"a\nb\n")
+
+
+@pytest.fixture(scope="module")
+def sized(tmp_path_factory):
+    """A model with no default signature, and one for each of three batch sizes."""
+    root, path = tf.Module(), tmp_path_factory.mktemp("sized")
+    root.kernel = tf.Variable(KERNEL)
+
+    @tf.function(autograph=False)
+    def serve(x):
+        product = tf.matmul(x, root.kernel, name="product")
+        return {"y": product if x.shape[0] is None else tf.reshape(product, [x.shape[0], -1])}
+
+    sizes = {"one": 1, "eight": 8, "any": None}
+    specs = {key: tf.TensorSpec([size, 3], name="x") for key, size in sizes.items()}
+    traced = {key: serve.get_concrete_function(spec) for key, spec in specs.items()}
+    tf.saved_model.save(root, str(path), traced)
+    return path
+
+
+def in_both_loaders(path, key, **feeds):
+    eager = tf.saved_model.load(str(path)).signatures[key]
+    return [eager(**feeds), *run_saved_model(path, [feeds], key)]
+
+
+@pytest.mark.parametrize("edit", [{"batch": "dynamic"}, {"shape": {"x": [5, 3]}}])
+def test_each_signature_has_a_batch_of_its_own(sized, tmp_path, edit):
+    tfg_ir.load(sized).edit(**edit).save(tmp_path / "out")
+    for key in ("one", "eight"):
+        for results in in_both_loaders(tmp_path / "out", key, x=np.tile(X, [5, 1])):
+            np.testing.assert_allclose(results["y"], np.tile(HIDDEN, [5, 1]), 1e-5)
+
+
+def test_a_placeholder_that_no_signature_meets_keeps_its_shape(tmp_path):
+    def build(x):
+        kernel = tf.Variable(KERNEL)
+        kernel.assign(tf.compat.v1.placeholder(tf.float32, [3, 2], "new_kernel"))
+        return {"y": tf.matmul(x, kernel)}
+
+    model = tfg_ir.load(save_session(tmp_path / "m", build, {"x": X}))
+    model = model.edit(batch=2).edit(batch=4)
+    assert model.signatures["serving_default"].inputs["x"].shape == (4, 3)
+    assert model.graph["new_kernel"].attrs["shape"] == (3, 2)
+
+
+def test_the_names_of_a_new_signature_choose_among_the_old_ones(sized):
+    model = tfg_ir.load(sized)
+    with pytest.raises(tfg_ir.EditError, match="in each of the signatures") as refusal:
+        model.with_signature(outputs=["product"])
+    in_full = re.search("such as '(.*?)' for 'product' in 'any'", str(refusal.value))[1]
+    call = model.signatures["one"].outputs["y"].name
+    for names, shape in (
+        ({"outputs": [in_full]}, (None, 3)),
+        ({"inputs": ["x"], "outputs": [call]}, (1, 3)),
+    ):
+        assert (
+            model.with_signature(**names).signatures["serving_default"].inputs["x"].shape == shape
+        )
+
+
+def test_a_new_signature_takes_its_keys_from_the_one_that_has_the_tensor(source):
+    model = tfg_ir.load(source).edit(drop_signature=["serving_default", "branch"])
+    assert list(
+        model.with_signature(outputs=["counted"], signature="s").signatures["s"].inputs
+    ) == ["x"]
+
+
+def test_optimizing_does_not_count_as_an_edit_of_a_signature(source, tmp_path):
+    model = tfg_ir.load(source).edit(rename={"x": "pixels"})
+    model.optimize()
+    saved(model, tmp_path / "out").check(
+        "serving_default", {"pixels": X}, y=2 * HIDDEN, z=HIDDEN + 1
+    )
+
+
+def test_inference_strips_dropout_for_both_loaders(tmp_path):
+    root = tf.Module()
+    root.kernel = tf.Variable(KERNEL)
+    root.serve = tf.function(lambda x: {"y": tf.nn.dropout(x @ root.kernel, 0.5)}, autograph=False)
+    traced = root.serve.get_concrete_function(tf.TensorSpec([None, 3], name="x"))
+    tf.saved_model.save(root, str(tmp_path / "m"), traced)
+    assert tfg_ir.load(tmp_path / "m").edit(inference=True).save(tmp_path / "out") == []
+    for results in in_both_loaders(tmp_path / "out", "serving_default", x=X):
+        np.testing.assert_allclose(results["y"], HIDDEN, 1e-5)
 
 
 def test_a_shape_that_a_function_cannot_take_is_refused(source):

@@ -13,7 +13,7 @@ from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.bundle.signatures import DEFAULT_SIGNATURE
 from tfg_ir.dialect import colocation
-from tfg_ir.dialect.names import Tensors, keyed, split_tensor_name
+from tfg_ir.dialect.names import Tensors, keyed, node_name, split_tensor_name
 from tfg_ir.errors import EditError, Error, in_file, listing
 from tfg_ir.formats.mlir import check_exportable
 from tfg_ir.formats.table import Format
@@ -109,8 +109,8 @@ def _resolve(
 def _resolver_for(metagraph: MetaGraph, inputs: Tensors | None, outputs: Tensors) -> Resolver:
     """Return a resolver for the old signature in which the names have a meaning.
 
-    It is the one whose call is the first scope of a name, else the usual one, else the only one
-    that knows them all. The option that chooses it in other commands names the new signature here.
+    It is the one whose call is a name or the first scope of one, else the usual one, else the only
+    one that knows them all. `--signature` cannot choose it, since that names the new signature.
     """
 
     def knows_all(signature: str | None) -> bool:
@@ -121,21 +121,27 @@ def _resolver_for(metagraph: MetaGraph, inputs: Tensors | None, outputs: Tensors
         return True
 
     usual = Resolver(metagraph)
-    names = [name for _, name in (*keyed(inputs), *keyed(outputs)) if not usual.is_node(name)]
-    for signature in usual.signatures:
+    if len(usual.signatures) < 2:
+        return usual
+    names = [f"{node_name(name)}/" for _, name in (*keyed(inputs), *keyed(outputs))]
+    for signature in sorted(usual.signatures, key=lambda each: each != usual.signature):
         scopes = tuple(f"{endpoint.node}/" for endpoint in usual.declared("outputs", signature))
         if any(name.startswith(scopes) for name in names) and knows_all(signature):
             return Resolver(metagraph, signature)
-    if len(usual.signatures) < 2 or knows_all(None):
+    if usual.signature is not None and knows_all(None):
         return usual
     found = list(filter(knows_all, usual.signatures))
-    if len(found) > 1:
-        call = usual.declared("outputs", found[0])[0].node
+    if len(found) == 1:
+        return Resolver(metagraph, found[0])
+    if found and not knows_all(None):
+        endpoints = Resolver(metagraph, found[0]).resolve(inputs, outputs)
+        meant = max(endpoints, key=lambda each: (bool(each.calls), bool(each.entry)))
         raise EditError(
             f"the names have a meaning in each of the signatures {listing(found, len(found))}; "
-            f"to choose, put the calls that lead to a node before its name, as in '{call}/...'"
+            f"name the tensors in full, such as {'/'.join((*meant.calls, meant.tensor))!r} "
+            f"for {meant.key!r} in {found[0]!r}"
         )
-    return Resolver(metagraph, found[0]) if found else usual
+    return usual
 
 
 def _default_key(tensor: str) -> str:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
 
 from tfg_ir.analysis.inputs_outputs import likely_inputs
 from tfg_ir.analysis.shapes import ShapeFacts, analyze_shapes, infer_shapes
+from tfg_ir.bundle.endpoints import Resolver
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.dialect.call_signatures import (
     CONTROL_FLOW_SHAPES,
@@ -14,13 +16,13 @@ from tfg_ir.dialect.call_signatures import (
     has_shapes_attribute,
     shapes_of,
 )
-from tfg_ir.dialect.graphs import Graph, Module
+from tfg_ir.dialect.graphs import Module
 from tfg_ir.errors import EditError
 from tfg_ir.ir.attributes import ShapeAttr
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.plain import as_attribute
-from tfg_ir.ir.traversal import topological_order
+from tfg_ir.ir.traversal import backward_slice, forward_slice, topological_order
 from tfg_ir.ir.types import Shape, parse_shape
 from tfg_ir.messages import option
 from tfg_ir.passes.context import PassContext
@@ -53,42 +55,60 @@ def resize_inputs(
         if batch != "dynamic" and not (str(batch).isdecimal() and int(batch)):
             raise EditError(f"a batch size is a positive number or 'dynamic', not {batch!r}")
         size = None if batch == "dynamic" else int(batch)
-        given.update(_batch_shapes(metagraph.graph, size, given, context.notes))
+        given.update(_batch_shapes(metagraph, size, given, context))
     if given:
         _resize(metagraph, given, context, is_batch=batch != "")
     return bool(given)
 
 
 def _batch_shapes(
-    graph: Graph, batch: int | None, given: Mapping[Operation, Shape], notes: list[str]
+    metagraph: MetaGraph, batch: int | None, given: Mapping[Operation, Shape], context: PassContext
 ) -> dict[Operation, Shape]:
     """Return the inputs' shapes with a new first size, apart from those that are given."""
     shapes = {
         value.op: shape
-        for value in likely_inputs(graph)
+        for value in likely_inputs(metagraph.graph)
         if value.op and value.op not in given and (shape := recorded_shape(value))
     }
+    groups = _by_signature(metagraph, shapes) or [list(shapes)]
     for op in [op for op in shapes if op.is_a("PlaceholderWithDefault")]:
-        notes.append(f"{op.name!r} has a default, so it keeps its shape")
+        if any(op in group for group in groups):
+            context.note(f"{op.name!r} has a default, so it keeps its shape")
         del shapes[op]
     if not shapes and not given:
         raise EditError(
             f"no input has a known rank above 0; give one a shape with {option('shape')}"
         )
+    firsts = ({op: shapes[op][0] for op in group if op in shapes} for group in groups)
+    return {op: (batch, *shapes[op][1:]) for each in firsts for op in _with_batch(each, context)}
+
+
+def _by_signature(metagraph: MetaGraph, inputs: Collection[Operation]) -> list[list[Operation]]:
+    """Return the inputs that may share a batch: a signature's, and those that meet them."""
+    graph, resolver, groups = metagraph.graph, Resolver(metagraph), []
+    for key in resolver.signatures:
+        fed = (graph[e.node] for e in resolver.declared("inputs", key) if e.node in graph)
+        related = backward_slice(forward_slice(fed))
+        groups.append([op for op in inputs if op in related])
+    return groups if any(groups) else []
+
+
+def _with_batch(firsts: Mapping[Operation, int | None], context: PassContext) -> list[Operation]:
+    """Return the inputs whose first size is the batch, of some that are fed together."""
     # TensorFlow's freezer leaves Placeholders that nothing reads in the place of variables.
-    if read := {shape[0] for op, shape in shapes.items() if op.output.users}:
-        shapes = {op: shape for op, shape in shapes.items() if shape[0] in read}
-    if any(shape[0] is None for shape in shapes.values()):
-        for op in [op for op, shape in shapes.items() if shape[0] is not None]:
-            notes.append(f"{op.name!r} keeps its shape, since another input has the dynamic batch")
-            del shapes[op]
-    firsts = {shape[0]: op.name for op, shape in shapes.items()}
-    if len(firsts) > 1:
-        listed = " and ".join(f"{name!r} has {size}" for size, name in firsts.items())
+    if read := {size for op, size in firsts.items() if op.output.users}:
+        firsts = {op: size for op, size in firsts.items() if size in read}
+    if None in firsts.values():
+        for op in (op for op, size in firsts.items() if size is not None):
+            context.note(f"{op.name!r} keeps its shape, since another input has the dynamic batch")
+        return [op for op, size in firsts.items() if size is None]
+    names = {size: op.name for op, size in firsts.items()}
+    if len(names) > 1:
+        listed = " and ".join(f"{name!r} has {size}" for size, name in names.items())
         raise EditError(
             f"the inputs disagree on the batch size: {listed}; use {option('shape')} for those"
         )
-    return {op: (batch, *shape[1:]) for op, shape in shapes.items()}
+    return list(firsts)
 
 
 def _resize(
@@ -134,16 +154,33 @@ def _change_first_sizes(
 
     Unless `is_batch`, the first size of a shape may be something else, such as a signal's length.
     """
-    changes: dict[Operation, tuple[int, int | None]] = {}
+    changes = defaultdict[tuple[int, int | None], list[Operation]](list)
     for op, new in shapes.items():
         old = op.attrs["shape"]
         if old and new and len(old) == len(new) and old[0] and old[0] != new[0]:
-            changes[op] = old[0], new[0]
-    if len(set(changes.values())) != 1:
+            changes[old[0], new[0]].append(op)
+    # Signatures may each have a batch of their own, but inputs that meet have only one.
+    reached = [op for inputs in changes.values() for op in forward_slice(inputs)]
+    if len(reached) > len(set(reached)):
         return False
-    old_size, new_size = next(iter(changes.values()))
+    repaired = [
+        _change_first_size(module, inputs, old, new, context, is_batch=is_batch)
+        for (old, new), inputs in changes.items()
+    ]
+    return any(repaired)
+
+
+def _change_first_size(
+    module: Module,
+    inputs: Collection[Operation],
+    old_size: int,
+    new_size: int | None,
+    context: PassContext,
+    *,
+    is_batch: bool,
+) -> bool:
     try:
-        check = check_batch(module, context.boundary, changes, old_size)
+        check = check_batch(module, context.boundary, inputs, old_size)
     except OpaqueBatchError as error:
         if is_batch:
             hint = f"if it does, {option('shape')} sets shapes without this check"
@@ -151,10 +188,10 @@ def _change_first_sizes(
         context.note(f"no constant was patched for a new batch size, since {error}")
         return False
     except EditError:
-        if is_batch or (old_size == 1 and all(len(op.attrs["shape"]) > 1 for op in changes)):
+        if is_batch or (old_size == 1 and all(len(op.attrs["shape"]) > 1 for op in inputs)):
             raise
         return False
-    change_batch(check, changes, new_size, context)
+    change_batch(check, inputs, new_size, context)
     return True
 
 

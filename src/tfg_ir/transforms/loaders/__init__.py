@@ -11,13 +11,12 @@ from tfg_ir.bundle import object_graph
 from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.bundle.reader import read_bundle
 from tfg_ir.bundle.traced_signatures import NewSignature, set_traced_signatures
-from tfg_ir.errors import EditError, NotFoundError, listing
+from tfg_ir.errors import EditError, NotFoundError
 from tfg_ir.transforms.loaders.comparison import Comparison, lost_constants
 from tfg_ir.transforms.loaders.extraction import extract_signature
 from tfg_ir.transforms.signatures import remove_unused
 
 _KERAS_METADATA = "keras_metadata.pb"
-_SHOWN_NAMES = 3
 
 
 def for_every_loader(bundle: ModelBundle, notes: list[str]) -> ModelBundle:
@@ -77,7 +76,7 @@ def _followed(
     signatures: dict[str, int | NewSignature] = {
         key: traced.number for key, traced in now.theirs.items() if key not in changed
     }
-    rebuilt = []
+    leaves_traced = False
     for key in (key for key in changed if key in now.ours):
         if (same := now.traced_like(key)) is not None:
             signatures[key] = same.number
@@ -88,18 +87,16 @@ def _followed(
         except (EditError, NotFoundError) as error:
             raise EditError(f"in the signature {key!r}, {error.message}") from None
         metagraph.module.body.append(function)
-        if key in now.theirs:
-            rebuilt.append(key)
+        leaves_traced |= key in now.theirs and not now.theirs[key].is_extracted
     functions, nodes = set_traced_signatures(metagraph, signatures)
     remove_unused(metagraph, nodes, functions)
     for difference in (*now.in_init_op, *lost_constants(metagraph)):
         if not (before and difference in before.in_loading):
             raise EditError(difference)
-    if rebuilt and (others := object_graph.root_functions(metagraph)):
+    if leaves_traced and (methods := object_graph.root_functions(metagraph)):
         notes.append(
-            f"the edit applies to the signature{'s' * (len(rebuilt) > 1)} "
-            f"{listing(rebuilt, _SHOWN_NAMES)}; what else tf.saved_model.load gives, such as "
-            f"{others[0]!r}, keeps the inputs and outputs that it was traced with"
+            "only the signatures change; the methods that tf.saved_model.load gives, such as "
+            f"{methods[0]!r}, keep the inputs and outputs that they were traced with"
         )
     return result
 
