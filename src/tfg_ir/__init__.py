@@ -86,6 +86,7 @@ if TYPE_CHECKING:
     from tfg_ir.reports.schema import EditSummary as EditSummary
     from tfg_ir.reports.schema import Finding as Finding
     from tfg_ir.reports.schema import InfoReport as InfoReport
+    from tfg_ir.reports.schema import NodeReport as NodeReport
     from tfg_ir.reports.schema import RunDifference as RunDifference
     from tfg_ir.reports.weights import Weight as Weight
     from tfg_ir.rewrite.patterns import OpPattern as OpPattern
@@ -131,7 +132,7 @@ _EXPORTS = {
     "ops.shapes.facts": "Fact",
     "passes.context": "PassContext",
     "passes.declaration": "graph_pass module_pass",
-    "reports.schema": "Change CostReport EditSummary Finding InfoReport RunDifference",
+    "reports.schema": "Change CostReport EditSummary Finding InfoReport NodeReport RunDifference",
     "reports.weights": "Weight",
     "rewrite.patterns": "OpPattern P Pattern",
     "rewrite.rule": "Rule RuleBuilder rule",
