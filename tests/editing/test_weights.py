@@ -175,6 +175,7 @@ def test_bad_files_are_refused(tfg, model, tmp_path):
     good = (tmp_path / "good.npz").read_bytes()
     (tmp_path / "short.npz").write_bytes(good[:-30])
     (tmp_path / "damaged.npz").write_bytes(good.replace(KERNEL.tobytes(), bytes(24)))
+    (tmp_path / "a.weights.h5").write_bytes(b"\x89HDF\r\n")
     (tmp_path / "text.npz").write_text("hello")
     with zipfile.ZipFile(tmp_path / "other.npz", "w") as archive:
         archive.writestr("config.json", "{}")
@@ -188,6 +189,7 @@ def test_bad_files_are_refused(tfg, model, tmp_path):
         "empty.npz": "holds no weights",
         "short.npz": "cannot read the file",
         "damaged.npz": "CRC",
+        "a.weights.h5": "only Keras can read",
         "text.npz": "not a .npz file",
         "other.npz": "cannot read 'config.json'",
         "missing.npz": "missing",

@@ -8,7 +8,7 @@ from tfg_ir.api.weights import WeightSetter, WeightsSet
 from tfg_ir.bundle import object_graph
 from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.bundle.object_variables import corresponding_keys
-from tfg_ir.errors import EditError, NotFoundError, in_file, listing, suggest
+from tfg_ir.errors import EditError, FormatError, NotFoundError, in_file, listing, suggest
 from tfg_ir.formats.checkpoint import Checkpoint, open_checkpoint
 from tfg_ir.formats.files import PathLike
 from tfg_ir.reports.archive_readers import read_archive
@@ -16,6 +16,7 @@ from tfg_ir.reports.archives import safely_named
 from tfg_ir.reports.weights import CONSTANT, Weight, stored_variables
 from tfg_ir.transforms.edits.unused_variables import needed_keys
 
+_KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
 _SAVE_COUNTER = "save_counter/.ATTRIBUTES/VARIABLE_VALUE"
 """`tf.train.Checkpoint` adds this to whatever it saves."""
 
@@ -23,6 +24,9 @@ _SAVE_COUNTER = "save_counter/.ATTRIBUTES/VARIABLE_VALUE"
 def load_weights(bundle: ModelBundle, path: PathLike) -> WeightsSet:
     """Give the model the weights of an `.npz` file, a `.safetensors` file or a checkpoint."""
     file = os.fspath(path)
+    if file.lower().endswith(_KERAS_SUFFIXES) and os.path.isfile(file):
+        reason = "only Keras can read this file; export that model, and name its SavedModel"
+        raise FormatError(reason, file=file)
     archive = read_archive(file)
     source = open_checkpoint(file) if archive is None else archive
     setter = WeightSetter(bundle)
