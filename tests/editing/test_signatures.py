@@ -221,6 +221,26 @@ def test_each_signature_has_a_batch_of_its_own(sized, tmp_path, edit):
             np.testing.assert_allclose(results["y"], np.tile(HIDDEN, [5, 1]), 1e-5)
 
 
+def test_an_input_with_a_default_takes_any_shape_that_the_default_has(tmp_path):
+    root = tf.Module()
+    root.kernel = tf.Variable(KERNEL)
+
+    @tf.function(input_signature=[tf.TensorSpec([1, 3], name="x")], autograph=False)
+    def serve(x=tf.constant(X)):  # noqa: B008
+        return {"y": tf.reshape(x @ root.kernel, [1, -1])}
+
+    tf.saved_model.save(root, str(tmp_path / "m"), serve)
+    model = tfg_ir.load(tmp_path / "m")
+    assert model.graph["serving_default_x"].is_a("PlaceholderWithDefault")
+    model.edit(batch="dynamic").save(tmp_path / "out")
+    for results in in_both_loaders(tmp_path / "out", "serving_default", x=np.tile(X, [2, 1])):
+        np.testing.assert_allclose(results["y"], np.tile(HIDDEN, [2, 1]), 1e-5)
+    (unfed,) = run_saved_model(tmp_path / "out", [{}], "serving_default")
+    np.testing.assert_allclose(unfed["y"], HIDDEN, 1e-5)
+    with pytest.raises(tfg_ir.EditError, match="its default would not have the new shape"):
+        model.edit(shape={"x": [2, 3]})
+
+
 def test_a_placeholder_that_no_signature_meets_keeps_its_shape(tmp_path):
     def build(x):
         kernel = tf.Variable(KERNEL)

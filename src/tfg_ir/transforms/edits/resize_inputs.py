@@ -17,6 +17,7 @@ from tfg_ir.dialect.call_signatures import (
     shapes_of,
 )
 from tfg_ir.dialect.graphs import Module
+from tfg_ir.dialect.names import node_name
 from tfg_ir.errors import EditError
 from tfg_ir.ir.attributes import ShapeAttr
 from tfg_ir.ir.kinds import Trait
@@ -24,6 +25,7 @@ from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.plain import as_attribute
 from tfg_ir.ir.traversal import backward_slice, forward_slice, topological_order
 from tfg_ir.ir.types import Shape, parse_shape
+from tfg_ir.ir.values import constant_of
 from tfg_ir.messages import option
 from tfg_ir.passes.context import PassContext
 from tfg_ir.rewrite.edits.editor import Editor
@@ -71,7 +73,11 @@ def _batch_shapes(
         if value.op and value.op not in given and (shape := recorded_shape(value))
     }
     groups = _by_signature(metagraph, shapes) or [list(shapes)]
+    signatures = metagraph.callable_signatures.values()
+    alone = {node_name(i.name) for s in signatures if len(s.inputs) == 1 for i in s.inputs.values()}
     for op in [op for op in shapes if op.is_a("PlaceholderWithDefault")]:
+        if op.name in alone and _default_fits(op, (batch, *shapes[op][1:])):
+            continue
         if any(op in group for group in groups):
             context.note(f"{op.name!r} has a default, so it keeps its shape")
         del shapes[op]
@@ -115,8 +121,11 @@ def _resize(
     metagraph: MetaGraph, shapes: Mapping[Operation, Shape], context: PassContext, *, is_batch: bool
 ) -> None:
     module, editor, boundary = metagraph.module, Editor.of(metagraph.graph), context.boundary
-    for op in shapes:
-        if not op.kind.has(Trait.REQUIRED_INPUT):
+    for op, shape in shapes.items():
+        if op.is_a("PlaceholderWithDefault"):
+            if not _default_fits(op, shape):
+                raise EditError("its default would not have the new shape", node=op.name)
+        elif not op.kind.has(Trait.REQUIRED_INPUT):
             problem = f"only a Placeholder can be given a shape, and this is {op.kind.name}"
             raise EditError(problem, node=op.name)
     only_narrows = all(_narrows(recorded_shape(op.output), new) for op, new in shapes.items())
@@ -138,6 +147,12 @@ def _resize(
     infer_shapes(module, boundary)
     _record(module, editor, hinted, original)
     context.statistics["inputs reshaped"] += len(shapes)
+
+
+def _default_fits(op: Operation, shape: Shape) -> bool:
+    """Return whether the default of a Placeholder is known to have this shape."""
+    default = constant_of(op.inputs[0]) if op.inputs else None
+    return _narrows(shape, recorded_shape(op.output) if default is None else default.shape)
 
 
 def _narrows(old: Shape, new: Shape) -> bool:
