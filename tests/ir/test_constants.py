@@ -5,7 +5,7 @@ from tensorflow.core.framework import types_pb2
 
 from tfg_ir import Error
 from tfg_ir.ir.attributes import ArrayAttr, BoolAttr, FloatAttr, IntAttr, StringAttr
-from tfg_ir.ir.tensors import Tensor
+from tfg_ir.ir.tensors import Tensor, tensor_taking
 from tfg_ir.ir.types import BY_ENUM, FLOAT32, INT32, RESOURCE, TensorType
 
 
@@ -47,3 +47,20 @@ def test_literals_get_tensorflows_dtypes():
     dtypes = [Tensor.of(value).dtype.name for value in (1.5, 1, 2**40, True, "a", np.float64(1))]
     assert dtypes == ["float32", "int32", "int64", "bool", "string", "float64"]
     assert Tensor.of([b"a\0"]).numpy().tolist() == [b"a\0"]
+
+
+@pytest.mark.parametrize(
+    ("view", "is_shared"),
+    [
+        (lambda x: x, True),
+        (lambda x: x[:1], False),
+        (np.transpose, False),
+        (lambda x: np.broadcast_to(x[0, 0], x.shape), False),
+    ],
+)
+def test_a_tensor_takes_over_only_a_large_array_that_is_in_order(view, is_shared):
+    array = view(np.arange(2**14, dtype="float32").reshape(64, -1))
+    taken, copied = tensor_taking(array), Tensor.of(array)
+    assert taken == copied and hash(taken) == hash(copied)
+    assert np.shares_memory(taken.numpy(), array) == is_shared
+    assert not taken.numpy().flags.writeable

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from tfg_ir.codec.attributes import TENSOR, Decoder, encode_attribute
+from tfg_ir.codec.attributes import STRING, TENSOR, Decoder, encode_attribute
 from tfg_ir.codec.types import UnsupportedError
-from tfg_ir.ir.attributes import Attribute
+from tfg_ir.ir.attributes import Attribute, StringAttr
 from tfg_ir.proto import parse
 from tfg_ir.proto.wire import DELIMITED, Buffer, scan, to_str
 
-_TENSOR_TAG = TENSOR << 3 | DELIMITED
+_TENSOR_TAG, _STRING_TAG = (number << 3 | DELIMITED for number in (TENSOR, STRING))
 
 
 class Entry(NamedTuple):
@@ -35,10 +35,12 @@ def split_entry(entry: Buffer) -> tuple[str, Buffer]:
 
 def read_value(value: Buffer, decoder: Decoder) -> tuple[Attribute, bool]:
     """Return a serialized `AttrValue` as an attribute, and whether that surely says all of it."""
-    if value and value[0] == _TENSOR_TAG:
-        tensor = next(scan(value))
-        if len(tensor.encoded) == len(value):
-            return decoder.tensor(tensor.payload)
+    if value and value[0] in (_TENSOR_TAG, _STRING_TAG):  # these seldom repeat
+        field = next(scan(value))
+        if len(field.encoded) == len(value):
+            if field.number == STRING:
+                return StringAttr(bytes(field.payload)), True
+            return decoder.tensor(field.payload)
     return decoder.attribute(parse("AttrValue", value)), False
 
 

@@ -83,11 +83,13 @@ class AttrDef(NamedTuple):
         """Return why the attribute cannot have this value, as the rest of a sentence, if so."""
         if isinstance(found, PlaceholderAttr):
             return None
-        items = found.items if isinstance(found, ArrayAttr) else (found,)
-        items = tuple(item for item in items if not isinstance(item, PlaceholderAttr))
-        if isinstance(found, ArrayAttr) != self.is_list or any(
-            _type_name(item) != self.element_type for item in items
-        ):
+        items = [found]
+        if isinstance(found, ArrayAttr):
+            items = [item for item in found.items if not isinstance(item, PlaceholderAttr)]
+            fits = self.is_list and set(map(_type_name, items)) <= {self.element_type}
+        else:
+            fits = _type_name(found) == self.type
+        if not fits:
             return f"must have the type {self.type}, not {_type_name(found)}"
         for item in items:
             if self.allowed and item not in self.allowed:
@@ -106,8 +108,10 @@ def _type_name(found: Attribute) -> str:
         return f"list({', '.join(dict.fromkeys(map(_type_name, found.items)))})"
     if isinstance(found, TypeAttr) and not isinstance(found.value, DType):
         return str(found.value)
-    names = (name for cls, name in _TYPE_NAMES.items() if isinstance(found, cls))
-    return next(names, "nothing" if found is UNIT else type(found).__name__)
+    for cls in type(found).__mro__:
+        if cls in _TYPE_NAMES:
+            return _TYPE_NAMES[cls]
+    return "nothing" if found is UNIT else type(found).__name__
 
 
 class OpDef(NamedTuple):

@@ -162,16 +162,17 @@ class Tensor(Attribute):
         """Return a read-only array that shares the tensor's memory. A splat is a broadcast view."""
         import numpy as np
 
-        splat = self.stored_count == 1
-        data = self.data if splat else self.expanded()
+        count, size = self.stored_count, self.size
+        splat = count == 1
+        data = self.data if splat or count == size else self.expanded()
         if isinstance(data, tuple):
             flat = np.empty(len(data), object)
             flat[:] = data
         else:
             flat = np.frombuffer(data, self.dtype.numpy)
-        flat.flags.writeable = False
+        flat.setflags(write=False)
         try:
-            if splat and self.size != 1:
+            if splat and size != 1:
                 return np.broadcast_to(flat.reshape(()), self.shape)
             return flat.reshape(self.shape)
         except ValueError:
@@ -209,6 +210,17 @@ class Tensor(Attribute):
 
     def __repr__(self) -> str:
         return f"Tensor({self.dtype.name}{list(self.shape)})"
+
+
+def tensor_taking(array: Array) -> Tensor:
+    """Return `Tensor.of(array)`, which takes over the memory of a large array. Nothing may write to
+    the array afterwards."""
+    if array.nbytes <= MAX_SPELLED_OUT_BYTES or not array.flags.c_contiguous:
+        return Tensor.of(array)
+    dtype = as_dtype(array.dtype)
+    if not dtype.bits or dtype.numpy != array.dtype:
+        return Tensor.of(array)
+    return Tensor(dtype, array.shape, array.reshape(-1).view("uint8").data.toreadonly())
 
 
 def scalar_of(tensor: Tensor) -> int:

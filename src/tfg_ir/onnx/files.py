@@ -20,8 +20,8 @@ from tfg_ir.proto.wire import header
 _GRAPH = onnx.ModelProto.GRAPH_FIELD_NUMBER
 _INITIALIZER = onnx.GraphProto.INITIALIZER_FIELD_NUMBER
 _RAW_DATA = onnx.TensorProto.RAW_DATA_FIELD_NUMBER
-_BLOCK_BYTES = 2**20
-"""Small enough to be transposed inside the processor's cache."""
+_BLOCK_BYTES = 2**19
+"""Small enough that a block and its transpose fit in the processor's cache."""
 _ALIGNMENT = 2**16
 """Of external data, so that a runtime can map it on every system."""
 

@@ -12,6 +12,7 @@ from enum import Flag, auto
 from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
+from threading import RLock
 from typing import Any, TypeAlias, TypeVar
 
 from tfg_ir.ops.callbacks import declarator
@@ -33,6 +34,13 @@ class Operands(Flag):
 
 _built_in: dict[tuple[str, Operands], Lowering] = {}
 _custom: dict[str, Lowering] = {}
+_loading = RLock()
+"""Held to look a lowering up, so that none is from a module that another thread has half run."""
+_COMMON_FAMILIES = (
+    *("array", "convolution", "elementwise", "indexing", "layers", "linalg", "pooling"),
+    *("recognised", "reductions", "slicing"),
+)
+"""The other modules are imported only for an op that these lack."""
 
 
 def lowers(*names: str, of: Operands = Operands.TENSORS) -> Callable[[_F], _F]:
@@ -64,13 +72,23 @@ def lowering(*names: str) -> Callable[[_F], _F]:
 
 
 @cache
+def _load(*families: str) -> None:
+    for name in families:
+        import_module(f"{__package__}.lowerings.{name}")
+
+
+@cache
 def built_in_lowerings() -> dict[tuple[str, Operands], Lowering]:
     package = import_module(f"{__package__}.lowerings")
-    for module in iter_modules(package.__path__):
-        import_module(f"{package.__name__}.{module.name}")
+    with _loading:
+        _load(*(module.name for module in iter_modules(package.__path__)))
     return _built_in
 
 
 def find_lowering(name: str, operands: Operands) -> Lowering | None:
     custom = _custom.get(name) if operands is Operands.TENSORS else None
-    return custom or built_in_lowerings().get((name, operands))
+    with _loading:
+        _load(*_COMMON_FAMILIES)
+        return (
+            custom or _built_in.get((name, operands)) or built_in_lowerings().get((name, operands))
+        )

@@ -57,7 +57,11 @@ class Checksum:
     def add(self, part: Buffer) -> None:
         from google_crc32c import extend
 
-        # Most releases of the library take only `bytes`. Chunks keep those copies in the cache.
+        # Most releases of the library take only `bytes`. Chunks keep any copies in the cache.
+        whole = part.obj if isinstance(part, memoryview) else part
+        if isinstance(whole, bytes) and len(whole) == len(part):
+            self._crc = extend(self._crc, whole)
+            return
         for start in range(0, len(part), _CHUNK):
             self._crc = extend(self._crc, bytes(part[start : start + _CHUNK]))
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from tfg_ir.codec.attributes import Decoder, Encoder, decode_full_type, encode_full_type
+from tfg_ir.codec.entries import read_value
 from tfg_ir.codec.types import (
     UnsupportedError,
     decode_dtype,
@@ -31,7 +32,7 @@ from tfg_ir.ir.attributes import (
 )
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import CONTROL, INT32, INT64, OPAQUE, FunctionType, TensorType, Type
-from tfg_ir.proto import Message, message, parse
+from tfg_ir.proto import Message, message
 
 _TF = "tf."
 _ID_KEYS, _ID_VALUES = "resource_arg_unique_ids_keys", "resource_arg_unique_ids_values"
@@ -41,12 +42,22 @@ _GENERIC_ARG_FIELDS = ("type_attr", "number_attr", "type_list_attr")
 # A library repeats a few shapes and names on thousands of arguments.
 @lru_cache(maxsize=1024)
 def _decoded(decoder: Decoder, value: bytes) -> Attribute:
-    return decoder.attribute(parse("AttrValue", value))
+    return read_value(value, decoder)[0]
 
 
 @lru_cache(maxsize=1024)
 def _encoded(encoder: Encoder, attribute: Attribute) -> bytes:
     return b"".join(encoder.attribute(attribute))
+
+
+@lru_cache(maxsize=1024)
+def _encoded_handle(type_: TensorType) -> bytes:
+    """Return an `ArgDef` that has only this one item of `handle_data`."""
+    arg = message("OpDef.ArgDef")()
+    handle = arg.handle_data.add(dtype=encode_dtype(type_))
+    handle.shape.MergeFromString(encode_shape(type_.shape))
+    handle.shape.SetInParent()
+    return bytes(arg.SerializeToString())
 
 
 class SignatureReader:
@@ -56,6 +67,7 @@ class SignatureReader:
     def __init__(self, decoder: Decoder, is_generic: bool) -> None:
         self.decoder = decoder
         self.is_generic = is_generic
+        self._handles: dict[bytes, TypeAttr] = {}
 
     def function(self, proto: Message) -> Function:
         """Return a function with its arguments and attributes, and nothing in its block."""
@@ -95,6 +107,11 @@ class SignatureReader:
 
     def handle_type(self, handle: Message) -> TensorType:
         return TensorType(self.decoder.dtype(handle.dtype), decode_shape(handle.shape))
+
+    def _handle(self, handle: Message) -> TypeAttr:
+        if (key := handle.SerializeToString()) not in self._handles:
+            self._handles[key] = TypeAttr(self.handle_type(handle))
+        return self._handles[key]
 
     def _properties(self, proto: Message) -> dict[str, Attribute]:
         signature, ids = proto.signature, sorted(proto.resource_arg_unique_id.items())
@@ -148,8 +165,7 @@ class SignatureReader:
             entries["tfg.is_ref"] = UNIT
         if arg.handle_data:
             with suppress(UnsupportedError):
-                types = [self.handle_type(handle) for handle in arg.handle_data]
-                entries["tfg.handle_data"] = ArrayAttr(map(TypeAttr, types))
+                entries["tfg.handle_data"] = ArrayAttr(map(self._handle, arg.handle_data))
         if arg.HasField("experimental_full_type"):
             full_type = decode_full_type(arg.experimental_full_type)
             if is_known_full_type(full_type):
@@ -241,9 +257,7 @@ class SignatureWriter:
         for item in handles.items if handles else ():
             if not (isinstance(item, TypeAttr) and isinstance(item.value, TensorType)):
                 raise UnsupportedError("Expected an array of tensor types in 'tfg.handle_data'")
-            handle = arg.handle_data.add(dtype=encode_dtype(item.value))
-            handle.shape.MergeFromString(encode_shape(item.value.shape))
-            handle.shape.SetInParent()
+            arg.MergeFromString(_encoded_handle(item.value))
         if full_type := given.typed("tfg.experimental_full_type", FullTypeAttr):
             arg.experimental_full_type.MergeFromString(encode_full_type(full_type))
             arg.experimental_full_type.SetInParent()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfg_ir.ir.operations import Operation
-from tfg_ir.ir.tensors import Array
+from tfg_ir.ir.tensors import Array, tensor_taking
 from tfg_ir.ir.values import Value
 from tfg_ir.rewrite.rule import RuleBuilder
 
@@ -97,10 +97,10 @@ class Layer:
 
 
 def with_weights(b: RuleBuilder, op: Operation, weights: Array, x: Value | None = None) -> Value:
-    """Return a copy of a linear op with other weights. It computes something else, so its name is
-    only derived from the old one."""
+    """Return a copy of a linear op with other weights, which it takes over. It computes something
+    else, so its name is only derived from the old one."""
     stem = (op.name or op.kind.name).partition(_FOLDED)[0] + _FOLDED
-    constant = b.const(weights, name=f"{stem}/weights")
+    constant = b.const(tensor_taking(weights), name=f"{stem}/weights")
     value = b.like(op, [x or op.inputs[0], constant, *op.inputs[2:]])
     b.created[-1].set_name(b.block.unique_name(stem))
     return value
