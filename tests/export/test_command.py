@@ -188,6 +188,13 @@ def test_two_keys_of_one_tensor_share_an_input(tmp_path):
     assert report["inputs"] == {"a": "a", "b": "a"}
 
 
+@pytest.mark.parametrize("nchw", [["a"], ["a", "b"]])
+def test_a_shared_input_gets_its_channels_first_once(nchw, tmp_path):
+    model, path = model_of(lambda b, x: b.Neg(x), [1, 5, 6, 3]), tmp_path / "m.onnx"
+    model.export(path, inputs={"a": "x", "b": "x"}, outputs="y", nchw=nchw, check=True)
+    assert dims(onnx.load(path).graph.input[0]) == [1, 3, 5, 6]
+
+
 def test_a_node_that_cannot_run_is_refused(tmp_path):
     model = model_of(lambda b, x: b.Split(5, x, num_split=2, name="split")[0])
     with pytest.raises(tfg_ir.ExportError, match=r"Split \(node 'split'\)"):

@@ -117,6 +117,29 @@ def test_a_counted_loop_tests_no_condition(exported, functional, start, test, st
     assert not any(op.startswith(("Less", "Greater")) for op in counts)
 
 
+def test_a_loop_whose_limit_is_the_largest_integer(exported):
+    def build(x, n):
+        def goes_on(i, total):
+            return (i < tf.int64.max) & (total < 20)
+
+        return tf.while_loop(goes_on, lambda i, total: (i + 2, total + 5), [tf.cast(n, "int64"), 0])
+
+    exported(build)
+
+
+def test_an_empty_batch_is_flattened(exported):
+    feeds = [{"x": np.ones((rows, 2, 3), "float32"), "n": np.int32(0)} for rows in (4, 0)]
+    exported(lambda x, n: tf.reshape(x, [tf.shape(x)[0], -1]), shape=[None] * 3, feeds=feeds)
+
+
+def test_the_gradient_of_a_small_network(exported):
+    def build(x, n):
+        hidden = tf.concat([tf.tanh(x), tf.nn.relu(x[:, 1:])], 1)
+        return tf.gradients(tf.sigmoid(hidden) ** 2, x)
+
+    exported(build)
+
+
 @both_versions
 def test_nested_loops_whose_variables_change_shape(exported, functional):
     def build(x, n):

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from support.exporting import check_lowering, ops_lowered_in
+from support.exporting import STATIC, check_lowering, ops_lowered_in, run_exported
+from support.op_case import case, run_in_tensorflow
 
-OPS = ops_lowered_in("elementwise", "reductions", "segments", "linalg")
+OPS = ops_lowered_in("elementwise", "activations", "reductions", "segments", "linalg")
 
 
 def without_denormals(case):
@@ -20,3 +21,10 @@ def without_denormals(case):
 @pytest.mark.parametrize("op", OPS)
 def test_lowering(op):
     check_lowering(op, adjust=without_denormals)
+
+
+@pytest.mark.parametrize("op", ["Elu", "LeakyRelu", "Lgamma", "Selu", "Softplus", "Softsign"])
+def test_float64_keeps_its_digits(op):
+    call = case(op, np.array([-40.5, -2.5, -1e-9, 1e-30, 0.3, 7.9, 8.1, 1e9]))
+    (got,), (want,) = run_exported(call, STATIC, 20), run_in_tensorflow(call)
+    np.testing.assert_allclose(got, want, 1e-11, 1e-15)

@@ -69,6 +69,7 @@ BETWEEN = {
     "resizes": lambda x: tf.nn.relu(tf.image.resize(tf.image.resize(x, [9, 5]), [4, 7], "area")),
     "local response": lambda x: tf.nn.lrn(x, 1) + x,
     "blocks": lambda x: tf.nn.depth_to_space(x, 2),
+    "select": lambda x: v1.where(x > 1, x, x * x),
     "softmax": lambda x: x * tf.nn.softmax(x),
     "fake quantization": lambda x: tf.quantization.fake_quant_with_min_max_args(x, -9, 9, 4),
     "dilated depthwise": lambda x: tf.nn.with_space_to_batch(
@@ -85,6 +86,11 @@ def depthwise(x, padding):
 def test_transposes_are_only_at_the_ends(name, exported):
     counts = exported(lambda x: conv(BETWEEN[name](conv(x))))
     assert counts["Transpose"] == 2 + (name == "shuffle")
+
+
+def test_a_select_of_whole_images_is_not_broadcast_over_their_channels(exported):
+    is_kept = [True, False, False, True]
+    exported(lambda x: conv(v1.where(is_kept, conv(x), x)), (4, 4, 4, 4), dynamic=())
 
 
 def test_a_loop_has_transposes_only_at_the_ends_of_its_body(exported):
@@ -242,6 +248,8 @@ LAYERS = {
         lambda x: tf.nn.relu(x) + -GAMMA * tf.nn.relu(-x),
         lambda x: tf.nn.relu(x) + GAMMA * (x - abs(x)) * 0.5,
         lambda x: tf.maximum(0.0, x) + GAMMA * tf.minimum(0.0, x),
+        lambda x: v1.where(x > 0, x, GAMMA * x),
+        lambda x: tf.where(x <= 0, x * GAMMA, x),
     ],
 }
 
@@ -261,6 +269,9 @@ def test_a_layer_is_one_node(op, layer, exported):
         lambda x: x * (tf.math.erf(x * 0.5**0.5) + 2) * 0.5,
         lambda x: x * tf.nn.relu6(x + 2) / 7,
         lambda x: 2 * tf.nn.relu(x) - GAMMA * tf.nn.relu(-x),
+        lambda x: tf.where(x > 1, x, GAMMA * x),
+        lambda x: tf.where(x < 0, x, GAMMA * x),
+        lambda x: tf.where(x > 0, x, GAMMA * x + 1),
     ],
 )
 def test_what_only_resembles_a_layer_stays(layer, exported):

@@ -10,6 +10,7 @@ from tfg_ir.onnx.table import Operands, built_in_lowerings
 
 REFUSALS = {
     "AsString": ["spells only integers"],
+    "SparseConcat": ["a vector whose length is unknown"],
     "StaticRegexReplace": ["can replace only a fixed text", "cannot refer to what"],
     "StringLower": ["other letters than ASCII's"],
     "StringUpper": ["other letters than ASCII's"],
@@ -72,6 +73,20 @@ def decoded(d, op):
     return case(op, floats(d, 6, 3, 3), d.ints(3, 0, 6), merge_repeated=d.flag())
 
 
+def sparse(d, *shape):
+    indices = np.argwhere(floats(d, *shape) < 0.5)
+    return indices, floats(d, len(indices)), np.array(shape)
+
+
+def sparse_with_dense(d, op):
+    return case(op, *sparse(d, 2, 3, 4), floats(d, *d.broadcastable([2, 3, 4])) + np.float32(1))
+
+
+def sparse_joined(d, op):
+    parts = sparse(d, 2, 3, 2), sparse(d, 2, 1, 2), sparse(d, 2, 2, 2)
+    return case(op, *map(list, zip(*parts)), concat_dim=d.pick(1, -2))
+
+
 WORDS = np.array([b"", b"a,b. (c)", b" Two\t words\n", b"..", b"caf\xc3\xa9!"], object)
 OWN_CASES = {
     "AdjustHue": lambda d, op: case(op, floats(d, 2, 3, 3), d.rng.uniform(-1, 1)),
@@ -86,6 +101,14 @@ OWN_CASES = {
     "RaggedGather": lambda d, op: case(op, *nested(d), d.indices([2, 2], 3), OUTPUT_RAGGED_RANK=3),
     "RaggedTensorToSparse": lambda d, op: case(op, *nested(d)),
     "SparseTensorDenseAdd": sparse_sum,
+    **dict.fromkeys([f"SparseDenseCwise{op}" for op in ("Add", "Mul", "Div")], sparse_with_dense),
+    "SparseConcat": sparse_joined,
+    "SparseReduceSum": lambda d, op: case(op, *sparse(d, 2, 3, 4), d.axes(3), keep_dims=d.flag()),
+    "SparseSlice": lambda d, op: case(op, *sparse(d, 4, 5), *d.indices([2, 2], 6, "int64")),
+    "LeakyReluGrad": lambda d, op: case(op, d.array([9]), d.array([9]).round(), alpha=0.3),
+    "SoftsignGrad": lambda d, op: case(op, d.array([9]), d.array([9])),
+    "NthElement": lambda d, op: case(op, floats(d, 2, 5), d.int(0, 4), reverse=d.flag()),
+    "UnravelIndex": lambda d, op: case(op, d.indices(d.pick([], [5]), 24), [2, 3, 4]),
     "StaticRegexReplace": replacement,
     "StringSplitV2": lambda d, op: case(op, WORDS, d.pick(b"", b".")),
     "RegexFullMatch": lambda d, op: case(op, WORDS, b"[a-z].*"),
@@ -94,7 +117,20 @@ OWN_CASES = {
 
 @pytest.mark.parametrize("op", OWN_CASES)
 def test_lowering_on_cases_of_its_own(op):
-    check_lowering(op, draw=lambda seed: OWN_CASES[op](Draw(seed), op))
+    check_lowering(op, REFUSALS.get(op, ()), draw=lambda seed: OWN_CASES[op](Draw(seed), op))
+
+
+@pytest.mark.parametrize("interpolation", ["NEAREST", "BILINEAR"])
+@pytest.mark.parametrize("fill_mode", ["CONSTANT", "NEAREST", "REFLECT", "WRAP"])
+def test_projective_transform(fill_mode, interpolation):
+    def draw(seed):
+        d, attrs = Draw(seed), {"interpolation": interpolation, "fill_mode": fill_mode}
+        transforms = d.array([d.pick(1, 2), 8]) * np.float32([1, 1, 3, 1, 1, 3, 0.01, 0.01])
+        inputs = floats(d, 2, d.pick(1, 4), 5, 2), transforms, [6, 7]
+        op = f"ImageProjectiveTransformV{2 + seed % 2}"
+        return case(op, *inputs, *[0.5] * (seed % 2), **attrs)
+
+    check_lowering(fill_mode, draw=draw)
 
 
 class ComplexDraw(Draw):

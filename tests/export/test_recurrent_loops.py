@@ -220,6 +220,25 @@ def test_no_step_keeps_the_initial_state(exported):
     assert layer_counts(exported(build, feeds=[feeds_of(0, [0, 0])])) == {"LSTM": 1}
 
 
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_no_step_leaves_the_only_element_of_a_list_unset(exported, is_masked):
+    def build(x, first, lengths, **_):
+        def body(t, h, kept):
+            y = new = simple(tf.tanh)(x[t], h)[0]
+            if is_masked:
+                y, new = v1.where(t < lengths, y, tf.zeros_like(y)), v1.where(t < lengths, y, h)
+            return t + 1, new, kept.write(0, y)
+
+        steps, kept = tf.shape(x)[0], tf.TensorArray("float32", 1, element_shape=[2, UNITS])
+        start = [0, tf.ensure_shape(first[:, :UNITS], [2, UNITS]), kept]
+        shapes = [tf.TensorShape([]), tf.TensorShape([None, UNITS]), None]
+        rows = tf.while_loop(lambda t, *_: t < steps, body, start, shapes)[2].stack()
+        return rows, rows[-1]
+
+    counts = exported(build, True, [feeds_of(0, [0, 0]), feeds_of(3, [3, 1])])
+    assert layer_counts(counts) == {"RNN": 1}
+
+
 def test_stacked_cells(exported):
     def cell(x, top, h, c):
         return stacked(x, h, c, top)

@@ -208,6 +208,9 @@ class _OnnxRunner:
             elif value.op is not None and not value.op.inputs:  # unused, but a runtime wants it
                 inputs[key] = made_up(value, key, None)
         first, wanted = listed(self._options.nchw), [keys[value.name] for value in values]
-        inputs = {k: from_channels_last(x, "NCHW") if k in first else x for k, x in inputs.items()}
+        moved = {name for key, name in usage.inputs.items() if key in first}
+        for key in inputs:
+            if usage.inputs[key] in moved:
+                inputs[key] = from_channels_last(inputs[key], "NCHW")
         results = zip(wanted, run_onnx(exported.serialized, inputs, wanted))
         return [to_channels_last(y, "NCHW") if key in first else y for key, y in results]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.tensors import Array
@@ -126,6 +127,8 @@ def reshape(b: Converter, x: OnnxValue, shape: OnnxValue) -> OnnxValue:
             n if isinstance(n, int) else 0 if old[i : i + 1] == (n,) else -1
             for i, n in enumerate(wanted)
         ]
+        if sizes == [0, -1]:
+            return b.Flatten(x)
         # With an empty batch, -1 could be any size.
         is_safe = 0 not in sizes or -1 in (shape.elements or ())
         if -1 not in sizes or (sizes.count(-1) == 1 and is_safe):
@@ -219,6 +222,17 @@ family(
     ConcatV2=lambda b, parts, axis: concatenated(b, parts, b.axis(axis)),
     Concat=lambda b, axis, parts: concatenated(b, parts, b.axis(axis)),
 )
+
+
+@lowers("ConcatOffset")
+def concat_offset(b: Converter, axis: OnnxValue, shapes: list[OnnxValue]) -> list[OnnxValue]:
+    rank = b.size(shapes[0], 0)
+    is_along = b.Equal(b.Range(0, rank, 1), b.cast(axis, INT64) % rank)
+    totals = accumulate(shapes[:-1], initial=b.zeros([rank], shapes[0].dtype))
+    return [b.Where(is_along, total, 0) for total in totals]
+
+
+family(ParallelConcat=lambda b, parts: concatenated(b, parts, 0))
 
 
 @lowers("Pack")

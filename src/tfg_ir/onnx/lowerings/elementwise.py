@@ -1,4 +1,4 @@
-"""Elementwise arithmetic, comparisons and activations."""
+"""Elementwise arithmetic and comparisons."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ from functools import reduce
 
 import numpy as np
 
-from tfg_ir.ir.types import STRING, UINT64, DType
+from tfg_ir.ir.types import FLOAT32, FLOAT64, STRING, UINT64, DType
 from tfg_ir.onnx.builder import Step
 from tfg_ir.onnx.converter import Converter
 from tfg_ir.onnx.graph import OnnxValue, require
 from tfg_ir.onnx.table import Lowering, Operands, family, lowers
 
 _SAME_NAME = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Reciprocal
-    Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh Elu Selu Mul Sub Less Greater BitwiseAnd
+    Sigmoid Sign Sin Sinh Sqrt Tan Tanh Mul Sub Less Greater BitwiseAnd
     BitwiseOr BitwiseXor"""
 
 
@@ -39,9 +39,6 @@ family(
     Rsqrt=lambda b, x: b.Reciprocal(b.Sqrt(x)),
     Round=lambda b, x: x if x.dtype.is_integer else b.Round(x),
     IsFinite=lambda b, x: b.Abs(x) < math.inf,
-    Relu=lambda b, x: b.Relu(x) if x.dtype.is_float else b.Max(x, 0),
-    Relu6=lambda b, x: b.Clip(x, 0, 6),
-    LeakyRelu=lambda b, x, *, alpha: b.LeakyRelu(x, alpha=alpha),
     AddN=lambda b, inputs: reduce(b.Add, inputs),
     ApproximateEqual=lambda b, x, y, *, tolerance: b.Abs(x - y) <= tolerance,
     MulNoNan=lambda b, x, y: b.Where(b.Equal(y, 0), 0, x * y),
@@ -92,6 +89,12 @@ def clip_by_value(b: Converter, x: OnnxValue, low: OnnxValue, high: OnnxValue) -
     if is_plain and b.static(low <= high, ""):
         return b.Clip(x, low, high)
     return b.Max(b.Min(x, high), low)
+
+
+def round_away(b: Converter, x: OnnxValue) -> OnnxValue:
+    """Round a tie away from zero, where ONNX's Round takes the even neighbour."""
+    whole = b.Floor(b.Abs(x) + 0.5)
+    return b.Where(x < 0, -whole, whole)
 
 
 # Division. ONNX's own truncates integers.
@@ -198,6 +201,26 @@ def erfc(b: Converter, x: OnnxValue) -> OnnxValue:
     fraction = reduce(lambda inner, k: x + (k / 2) / inner, range(10, 0, -1), x)
     tail = b.Exp(-(x * x)) / (fraction * math.sqrt(math.pi))
     return b.Where(x > 2, tail, 1 - b.Erf(x))
+
+
+_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188)
+_STIRLING_FROM = 8
+
+
+@lowers("Lgamma")
+def log_gamma(b: Converter, x: OnnxValue) -> OnnxValue:
+    """Stirling's series, after a small number is stepped up and a negative one is reflected."""
+    x = x if x.dtype is FLOAT64 else b.cast(x, FLOAT32)
+    size = b.Abs(x)
+    is_small = size < _STIRLING_FROM
+    z = b.Where(is_small, size + _STIRLING_FROM, size)
+    skipped = b.Where(is_small, reduce(b.Mul, (size + k for k in range(1, _STIRLING_FROM))), 1)
+    series = reduce(lambda inner, c: inner / (z * z) + c, _STIRLING[::-1], b.const(0, x.dtype))
+    y = (z - 0.5) * (b.Log(z) - 1) + (math.log(2 * math.pi) - 1) / 2 + series / z
+    y -= b.Log(skipped) + b.Where(is_small, b.Log(size), 0)
+    sine = b.Abs(b.Sin((x - b.Round(x)) * math.pi))
+    y = b.Where(x < 0, math.log(math.pi) - b.Log(sine) - b.Log(size) - y, y)
+    return b.Where(b.Equal(size, math.inf), math.inf, y)
 
 
 @lowers("Atan2")

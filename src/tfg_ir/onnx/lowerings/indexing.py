@@ -105,6 +105,15 @@ def where(b: Converter, condition: OnnxValue) -> OnnxValue:
     return b.Transpose(b.NonZero(mask), perm=[1, 0])
 
 
+@lowers("UnravelIndex")
+def unravel_index(b: Converter, indices: OnnxValue, dims: OnnxValue) -> OnnxValue:
+    rest, coordinates = b.cast(indices, INT64), []
+    for size in reversed(b.items(dims)):
+        coordinates.append(b.Unsqueeze(rest % size, [0]))
+        rest //= size
+    return concatenated(b, coordinates[::-1], 0)
+
+
 @lowers("OneHot")
 def one_hot(
     b: Converter, indices: OnnxValue, depth: OnnxValue, on: OnnxValue, off: OnnxValue, *, axis: int

@@ -36,6 +36,8 @@ from tfg_ir.ops.shapes.sizes import known_sizes
 from tfg_ir.transforms.regions.forms import terminator
 
 _WRITES = ("TensorListSetItem", "TensorListPushBack")
+_NO_LIMIT = 2**62
+"""A limit this large means "for ever", and the distance to it may overflow."""
 
 
 @dataclass(eq=False)
@@ -109,9 +111,11 @@ class _Loop:
             value = op.output
         return False
 
-    def is_invariant(self, value: Value) -> bool:
-        """Return whether a value that the condition reads is the same in every iteration."""
-        if value.block is not self.condition or self._integer(value) is not None:
+    def is_fixed_limit(self, value: Value) -> bool:
+        """Return whether a limit is the same in every iteration, and can give a trip count."""
+        if (number := self._integer(value)) is not None:
+            return abs(number) < _NO_LIMIT
+        if value.block is not self.condition:
             return True
         roots = [value.op] if value.op else []
         ops = backward_slice(roots, lambda x: x.is_control or x.block is not self.condition)
@@ -244,7 +248,7 @@ def while_(b: Converter, *_: object) -> list[Lowered]:
     going = truth(b, b.lower_body(condition, loop.initial)[0])
     steps = {loop.tested[k]: step for k, step in loop.steps.items()}
     clauses = bounds_of(predicate, steps.get) if b.facts.fact(predicate).shape == () else [None]
-    bounds = [bound for bound in clauses if bound and loop.is_invariant(bound.limit)]
+    bounds = [bound for bound in clauses if bound and loop.is_fixed_limit(bound.limit)]
     counts: list[Int] = []
     for count in map(loop.trip_count, bounds):
         if not any(_is_same(count, other) for other in counts):

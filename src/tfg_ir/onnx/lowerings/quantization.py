@@ -11,14 +11,10 @@ from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import FLOAT32, as_dtype
 from tfg_ir.onnx.converter import Converter
 from tfg_ir.onnx.graph import OnnxValue
+from tfg_ir.onnx.lowerings.elementwise import round_away
 from tfg_ir.onnx.lowerings.reductions import reduced
 from tfg_ir.onnx.table import lowers
 from tfg_ir.ops.kernels.storage import float_info
-
-
-def _round_away(b: Converter, x: OnnxValue) -> OnnxValue:
-    whole = b.Floor(b.Abs(x) + 0.5)
-    return b.Where(x < 0, -whole, whole)
 
 
 def _along(b: Converter, per_channel: OnnxValue, x: OnnxValue, axis: int | None) -> OnnxValue:
@@ -69,7 +65,7 @@ def dequantize(
     else:
         step = (high - low) / (most - least)
         if mode == "MIN_FIRST":
-            low = b.Where(b.Equal(low, high), low, _round_away(b, low / step) * step)
+            low = b.Where(b.Equal(low, high), low, round_away(b, low / step) * step)
         offset = low - least * step
     if x.dtype.bits > 8 or step.array is None:
         scaled = b.cast(x, FLOAT32) * step
@@ -88,7 +84,7 @@ def _fake_quantized(
     """The range is moved so that zero is one of its steps. From zero to zero, it gives zero."""
     least, most = levels[0], levels[-1]
     step = (high - low) / (most - least)
-    zero = _round_away(b, b.Min(b.Max(least - low / step, least), most))
+    zero = round_away(b, b.Min(b.Max(least - low / step, least), most))
     if (rounded := _rounded(b, x, step, zero, levels, axis)) is not None:
         return rounded
     start, stop = (least - zero) * step, (most - zero) * step

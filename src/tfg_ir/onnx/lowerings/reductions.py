@@ -166,6 +166,12 @@ family(
 )
 
 
+@lowers("NthElement")
+def nth_element(b: Converter, x: OnnxValue, n: OnnxValue, *, reverse: bool) -> OnnxValue:
+    (index,) = b.items(n, 1)
+    return b.Gather(b.op("TopK", x, [index + 1], largest=reverse), index, axis=-1)
+
+
 @lowers("InTopKV2")
 def in_top_k(b: Converter, predictions: OnnxValue, targets: OnnxValue, k: OnnxValue) -> OnnxValue:
     targets = b.cast(targets, INT64)

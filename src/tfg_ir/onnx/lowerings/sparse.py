@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import accumulate
 
 from tfg_ir.ir.types import INT32, INT64
 from tfg_ir.onnx.converter import Converter
@@ -10,7 +11,7 @@ from tfg_ir.onnx.graph import OnnxValue
 from tfg_ir.onnx.lowerings.array import reversed_along
 from tfg_ir.onnx.lowerings.indexing import scatter_rows
 from tfg_ir.onnx.lowerings.reductions import count_true, reduced, top_k
-from tfg_ir.onnx.table import lowers
+from tfg_ir.onnx.table import Lowering, family, lowers
 
 
 def _positions(b: Converter, indices: OnnxValue, shape: OnnxValue) -> OnnxValue:
@@ -63,6 +64,70 @@ def add_to_dense(
 ) -> OnnxValue:
     flat = scatter_rows(b, b.reshape(dense, [-1]), _positions(b, indices, shape), values, "add")
     return b.reshape(flat, b.shape(dense))
+
+
+def _with_dense(op: str) -> Lowering:
+    def lower(
+        b: Converter, indices: OnnxValue, values: OnnxValue, shape: OnnxValue, dense: OnnxValue
+    ) -> OnnxValue:
+        """The dense operand is broadcast, so an axis of size 1 is read at 0."""
+        places = b.slice(indices, 1, -dense.rank) % b.Max(b.shape(dense), 1) if dense.rank else None
+        return b.op(op, values, dense if places is None else b.GatherND(dense, places))
+
+    return lower
+
+
+family(**{f"SparseDenseCwise{op}": _with_dense(op) for op in ("Add", "Mul", "Div")})
+
+
+@lowers("SparseReduceSum")
+def reduce_sum(
+    b: Converter,
+    indices: OnnxValue,
+    values: OnnxValue,
+    shape: OnnxValue,
+    axes: OnnxValue,
+    *,
+    keep_dims: bool,
+) -> OnnxValue:
+    sizes = b.items(shape, _rank(indices, shape))
+    summed = {axis % len(sizes) for axis in b.ints(axes, "the axes")}
+    kept = [1 if axis in summed else size for axis, size in enumerate(sizes)]
+    places = indices * [int(axis not in summed) for axis in range(len(sizes))]
+    zeros = b.zeros([math.prod(kept)], values.dtype)
+    totals = scatter_rows(b, zeros, _positions(b, places, b.tensor(kept, INT64)), values, "add")
+    return b.reshape(totals, [n for axis, n in enumerate(kept) if keep_dims or axis not in summed])
+
+
+@lowers("SparseSlice")
+def slice_(
+    b: Converter,
+    indices: OnnxValue,
+    values: OnnxValue,
+    shape: OnnxValue,
+    start: OnnxValue,
+    size: OnnxValue,
+) -> tuple[OnnxValue, ...]:
+    moved = indices - start
+    kept = b.Squeeze(b.NonZero(count_true(b, (moved < 0) | (moved >= size)) < 1), [0])
+    return b.Gather(moved, kept), b.Gather(values, kept), b.Max(b.Min(shape - start, size), 0)
+
+
+@lowers("SparseConcat")
+def concat(
+    b: Converter,
+    indices: list[OnnxValue],
+    values: list[OnnxValue],
+    shapes: list[OnnxValue],
+    *,
+    concat_dim: int,
+) -> tuple[OnnxValue, ...]:
+    rank = len(b.items(shapes[0], _rank(indices[0], shapes[0])))
+    is_along = [int(axis == concat_dim % rank) for axis in range(rank)]
+    offsets = [*accumulate((each * is_along for each in shapes), initial=b.zeros([rank], INT64))]
+    shape = shapes[0] - offsets[1] + offsets[-1]
+    moved = b.Concat(*(each + offset for each, offset in zip(indices, offsets)), axis=0)
+    return *reorder(b, moved, b.Concat(*values, axis=0), shape), shape
 
 
 @lowers("SparseReshape")

@@ -54,7 +54,9 @@ def follow(twins: Twins, op: Operation) -> None:
     builder, kind = Builder.beside(op), op.kind.name
     orders = [twins.moved[value].order for value in op.inputs if value in twins.moved]
     order = max(orders, key=len)
-    if op.kind.has(Trait.ELEMENTWISE) or kind in SAME_SHAPE_OPS:
+    # A vector as the condition of a Select chooses whole rows.
+    is_plain_select = kind == "Select" and len(op.inputs[0].shape or ()) != 1
+    if op.kind.has(Trait.ELEMENTWISE) or kind in SAME_SHAPE_OPS or is_plain_select:
         if kind == "AddN" or all(twins.broadcasts(value, order) for value in op.inputs):
             twins.replace(op, builder, [twins.operand(v, builder, order) for v in op.inputs], order)
     elif kind in _AXIS_INPUT:

@@ -21,7 +21,8 @@ def put_channels_first(inputs: Mapping[str, Value], outputs: Mapping[str, Value]
     names = {}
     for key, value in outputs.items():
         names[key] = _transposed(value, channels_first_order(_rank(key, value))).name
-    for key, value in inputs.items():
+    # Several keys may name one placeholder.
+    for value, key in {value: key for key, value in inputs.items()}.items():
         rank, op, uses = _rank(key, value), value.op, list(value.uses)
         assert op is not None and op.kind.has(Trait.PLACEHOLDER) and value.shape and value.dtype
         restored = _transposed(value, channels_last_order(rank))

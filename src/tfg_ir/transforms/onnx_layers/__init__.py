@@ -34,6 +34,7 @@ _RULES = (
     ),
     ("Minimum ClipByValue", [activations.recognise_clipped_line, activations.recognise_hard_swish]),
     ("Neg Abs Minimum", [activations.recognise_prelu]),
+    ("Select SelectV2", [activations.recognise_selected_prelu]),
     (
         "BatchToSpaceND",
         [dilations.recognise_any_dilation, *_INTO_CONVOLUTIONS],

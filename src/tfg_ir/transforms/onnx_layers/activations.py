@@ -157,3 +157,22 @@ def recognise_prelu(b: RuleBuilder, op: Operation) -> Value | None:
                 result: Value = b.call("_PRelu", x, b.const(negative, x.dtype))
                 return result
     return None
+
+
+_SIGN_TEST = P.op("Greater", "GreaterEqual", "Less", "LessEqual")("x", _ZERO).named("test")
+
+
+@rule(P.op("Select", "SelectV2")(_SIGN_TEST, "then", "otherwise"))
+def recognise_selected_prelu(
+    b: RuleBuilder, test: Operation, x: Value, zero: Array, then: Value, otherwise: Value
+) -> Value | None:
+    """`where(x > 0, x, slope * x)` is PRelu."""
+    is_upper = test.is_a("Greater", "GreaterEqual")
+    positive, negative = (then, otherwise) if is_upper else (otherwise, then)
+    if positive is not x or zero.ndim or not x.shape or not is_recognisable(x):
+        return None
+    line = expanded(b, negative, [x], x.shape)
+    if line.keys() != {term(x)}:
+        return None
+    result: Value = b.call("_PRelu", x, b.const(line[term(x)], x.dtype))
+    return result

@@ -221,10 +221,12 @@ class _Layers:
             require(length == steps.count or (is_empty and not steps.may_stop_early))
         else:
             require(body.integer(index) == 0 and length == 1 and not steps.may_stop_early)
-            if last is not None and self._is_blank_without_steps(write):
-                rows = b.ExpandDims(last, 0)
-            else:
-                rows = b.StridedSlice(rows, [-1], [0], [1], end_mask=1)
+            # After no iteration the element is not set, and reads as zeros.
+            if last is None:
+                last = b.Sum(b.StridedSlice(rows, [-1], [0], [1], end_mask=1), 0)
+            elif not self._is_blank_without_steps(write):
+                last = b.SelectV2(b.Greater(steps.total, 0), last, b.const(0, self._dtype))
+            rows = b.ExpandDims(last, 0)
         items = b.TensorListFromTensor(rows, made.inputs[0])
         self.lists[items] = rows, last
         return items
