@@ -6,7 +6,7 @@ import pytest
 from support.graphdefs import FLOAT, X_TO_Y, GraphDef, function, graph, node, proto
 
 from tfg_ir.compat.graphdef.importer import import_as_upstream
-from tfg_ir.compat.tools import translate
+from tfg_ir.compat.tools import driver, translate
 from tfg_ir.errors import FormatError
 
 X = node("x", "Placeholder", dtype=FLOAT)
@@ -72,8 +72,11 @@ def test_a_node_hides_an_earlier_one_of_its_name():
     assert (a.inputs[0].op, b.inputs[0].op) == (first, second)
 
 
+@pytest.mark.parametrize("is_mapped", [False, True])
 @pytest.mark.parametrize("encoding", [None, "utf-8", "utf-16"])
-def test_files_there_and_back(tmp_path, encoding):
+def test_files_there_and_back(tmp_path, monkeypatch, encoding, is_mapped):
+    if is_mapped:
+        monkeypatch.setattr(driver, "MAPPED_BYTES", 1)
     text = graph(node("x", "Placeholder", dtype=FLOAT, shape="shape { dim { size: -1 } }"))
     original = proto(text + " versions { producer: 7 }")
     source, middle, result = (tmp_path / name for name in ("in", "graph.mlir", "out.pb"))

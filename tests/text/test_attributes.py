@@ -10,6 +10,7 @@ from tfg_ir.errors import ParseError
 from tfg_ir.ir.attributes import ShapeAttr, TensorProtoAttr
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import BY_TEXT, FLOAT32, INT32, QINT8, QUINT16, STRING
+from tfg_ir.text import dense_printer
 from tfg_ir.text.bulk_floats import format_lists
 from tfg_ir.text.floats import FORMATS, format_float
 from tfg_ir.text.parser import parse
@@ -136,6 +137,13 @@ def test_tensors_go_hex_past_a_hundred_elements():
     tensor = Tensor.of(np.arange(100_000))
     assert show(tensor).startswith('dense<"0x0000000000000000010')
     assert read(show(tensor)) == tensor
+
+
+@pytest.mark.parametrize("size", [4096, 2**16 + 2, 2**16 + 3])
+def test_the_table_of_hex_digits_gives_the_same_text(monkeypatch, size):
+    monkeypatch.setattr(dense_printer, "_BULK_BYTES", 0)
+    elements = np.random.default_rng(0).integers(0, 256, size, "uint8")
+    assert show(Tensor.of(elements)).startswith(f'dense<"0x{elements.tobytes().hex().upper()}">')
 
 
 @pytest.mark.parametrize("size", [3, 100_000])

@@ -14,6 +14,7 @@ from tfg_ir.formats.table import BY_SUFFIX, Format
 from tfg_ir.proto import message
 from tfg_ir.proto.wire import (
     DELIMITED,
+    Buffer,
     CutShortError,
     scan,
 )
@@ -69,7 +70,7 @@ _SAMPLED_DEPTH = 5
 _MISFIT = -3
 
 
-def binary_format(data: bytes) -> Format | None:
+def binary_format(data: Buffer) -> Format | None:
     """Return the binary format that the data, or the start of it, fits."""
     if not _CONTROL_BYTE.search(data, 0, _HEAD):
         return None

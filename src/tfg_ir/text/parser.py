@@ -105,7 +105,9 @@ class _Parser(OpParser):
         inputs: Sequence[Value] | None
         controls: Sequence[Value] | None
         end: int | None
-        while found := match(text, position):
+        while True:  # CPython 3.11 specializes a function's code only in a loop of this form
+            if (found := match(text, position)) is None:
+                break
             first, count, token, word, data, control_text, device, name, rest = found.groups("")
             kind = kinds.get(word) or self._node_kind(word)
             if kind is None:

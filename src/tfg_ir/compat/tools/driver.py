@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import mmap
+import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from tfg_ir.compat.tools.flags import STANDARD_STREAM, Flags
@@ -18,6 +20,7 @@ from tfg_ir.ir.operations import Operation
 from tfg_ir.process import printable
 
 SPLIT_MARKER = "// -----"
+MAPPED_BYTES = 32 << 20
 
 Action = Callable[[Module, BinaryIO], None]
 """Does a tool's work on one verified module, and writes the result."""
@@ -28,6 +31,15 @@ def read_input(flags: Flags) -> bytes:
         return sys.stdin.buffer.read()
     with open(flags.input, "rb") as stream:
         return stream.read()
+
+
+def map_input(flags: Flags) -> memoryview | None:
+    """Return a view of a large input file, which spares copying its weights. As with upstream's
+    tools, the file must not shrink meanwhile."""
+    if flags.input != STANDARD_STREAM and os.path.getsize(flags.input) >= MAPPED_BYTES:
+        with open(flags.input, "rb") as stream, suppress(OSError):  # not every file system can
+            return memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+    return None
 
 
 @contextmanager

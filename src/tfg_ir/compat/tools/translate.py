@@ -9,6 +9,7 @@ from typing import BinaryIO
 from tfg_ir import process
 from tfg_ir.compat.tools.driver import (
     for_each_module,
+    map_input,
     open_output,
     read_input,
     require_valid,
@@ -57,9 +58,9 @@ def _to_mlir(flags: Flags) -> None:
     from tfg_ir.compat.graphdef.importer import import_as_upstream
     from tfg_ir.formats.detect import binary_format
 
-    data = read_input(flags)
+    data = map_input(flags) or read_input(flags)
     try:
-        pieces = [data] if not data or binary_format(data) else _text_graphdefs(data, flags)
+        pieces = [data] if not data or binary_format(data) else _text_graphdefs(bytes(data), flags)
         modules = [import_as_upstream(piece) for piece in pieces]
     except Error as error:
         error.file = flags.input_name
