@@ -109,6 +109,34 @@ def test_every_refusal_is_listed_with_the_cut_that_avoids_them(tmp_path, capsys)
     assert not invoke(["export", source, "-o", str(path), "--outputs", "y", *advice])
 
 
+def test_the_cut_lies_past_the_loop_that_decodes_a_batch(tmp_path, capsys):
+    def serve(files):
+        def decode(file):
+            return tf.image.resize(tf.io.decode_jpeg(file, 3), [4, 4])
+
+        images = tf.map_fn(decode, files, fn_output_signature="float32")
+        return {"y": tf.nn.softmax(tf.tanh(tf.reduce_max(images, [1, 2])))}
+
+    signature = tf.function(serve).get_concrete_function(tf.TensorSpec([None], "string"))
+    tf.saved_model.save(tf.Module(), str(tmp_path / "m"), signature)
+    command = ["export", str(tmp_path / "m"), "-o", str(tmp_path / "m.onnx")]
+    assert invoke(command) == 1
+    advice = capsys.readouterr().err.split()[-2:]
+    assert advice[0] == "--inputs" and advice[1].endswith("TensorListStack:0")
+    assert not invoke([*command, *advice])
+    assert dims(onnx.load(tmp_path / "m.onnx").graph.input[0])[1:] == [4, 4, 3]
+
+
+def test_the_cut_has_what_only_a_branch_reads(tmp_path):
+    with tf.Graph().as_default() as graph:
+        text = tf.compat.v1.placeholder("string", [], "text")
+        flag = tf.compat.v1.placeholder("bool", [], "flag")
+        data = tf.io.decode_raw(text, "float32", name="data")
+        tf.identity(tf.cond(flag, lambda: tf.tanh(data), lambda: -data), "y")
+    with pytest.raises(tfg_ir.ExportError, match=r"inputs=\['flag', 'data:0'\]"):
+        tfg_ir.load(graph.as_graph_def()).export(tmp_path / "m.onnx", outputs="y")
+
+
 def test_a_stablehlo_program_is_refused_by_name(tmp_path):
     def build(b, x):
         return b.XlaCallModule([x], version=9, module="", Sout=[[None, 4]], Tout=["float32"])[0]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -13,12 +12,11 @@ from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import Graph
 from tfg_ir.errors import ExportError
 from tfg_ir.ir.operations import Operation
-from tfg_ir.ir.traversal import ancestor_in, backward_slice, forward_slice
 from tfg_ir.ir.values import Value, constant_of
-from tfg_ir.messages import option, setting
-from tfg_ir.onnx.converter import Converter, Refusal
+from tfg_ir.messages import option
+from tfg_ir.onnx.converter import Converter
 from tfg_ir.onnx.graph import OnnxValue, require
-from tfg_ir.onnx.opset import ELEMENT_TYPES
+from tfg_ir.onnx.refusals import CutAdvice, listed_refusals
 from tfg_ir.onnx.serializer import Serialized, serialize
 
 
@@ -60,8 +58,8 @@ def to_onnx(
     b.lower_for(graph.body, interface.outputs.values(), given=b.values)
     if b.refusals:
         refusals = list(b.refusals.values())
-        advice = _cut_that_avoids(refusals, interface, can_be_named)
-        raise ExportError("\n".join([*_listed(refusals), *advice]))
+        advice = CutAdvice(graph, interface.inputs, interface.outputs, can_be_named)
+        raise ExportError("\n".join([*listed_refusals(refusals), *advice.avoiding(refusals)]))
     outputs = []
     for key, value in interface.outputs.items():
         with _naming(f"the output {key!r}"):
@@ -100,44 +98,3 @@ def _output(b: Converter, value: Value) -> OnnxValue:
     assert isinstance(lowered, OnnxValue)
     require(lowered.shape is not None, "its rank is not the same on every run, or is not known")
     return lowered
-
-
-def _listed(refusals: Sequence[Refusal]) -> Iterator[str]:
-    groups = defaultdict[tuple[str, str], list[str]](list)
-    for op, reason in refusals:
-        groups[op.kind.name, reason].append(op.name)
-    yield "these ops cannot be exported to ONNX:"
-    for (kind, reason), (first, *others) in groups.items():
-        more = f" and {len(others):,} more" if others else ""
-        yield f"  {kind} (node {first!r}{more}): {reason}"
-
-
-def _cut_that_avoids(
-    refusals: Sequence[Refusal], interface: Interface, can_be_named: Callable[[str], bool]
-) -> list[str]:
-    """Return advice to cut off the start or the end of the graph, whichever loses less."""
-    graph, outputs = interface.graph, list(interface.outputs.values())
-    refused = [op for refusal in refusals if (op := ancestor_in(refusal.op, graph.body))]
-    needed = backward_slice(value.op for value in outputs if value.op)
-    varying = forward_slice(value.op for value in interface.inputs.values() if value.op)
-    live = {op: None for op in needed if op in varying}
-    if len(refused) < len(refusals) or not all(op in live for op in refused):
-        return []
-    before = {op: None for op in backward_slice(refused) if op in live}
-    after = {op: None for op in forward_slice(refused) if op in live}
-    if len(before) <= len(after) and not any(value.op in before for value in outputs):
-        keyword, where = "inputs", "after them, and compute that yourself"
-        crossing = (v for op in live if op not in before for v in op.inputs)
-        cut = [v for v in crossing if v.op in before or v in interface.inputs.values()]
-        keys = {value: key for key, value in interface.inputs.items() if can_be_named(key)}
-    else:
-        keyword, where = "outputs", "before them, and compute the rest yourself"
-        crossing = (v for op in after for v in op.inputs if v.op in live)
-        cut = [v for v in (*outputs, *crossing) if v.op not in after]
-        cut = [v for v in cut if v not in interface.inputs.values()]
-        keys = {value: key for key, value in interface.outputs.items()}
-    names = [keys.get(value, value.name) for value in dict.fromkeys(cut)]
-    is_plain = all(value.dtype in ELEMENT_TYPES for value in cut)
-    if not names or not is_plain or not all(v in keys or can_be_named(v.name) for v in cut):
-        return []
-    return [f"to leave them out, cut the model {where}: {setting(keyword, names)}"]

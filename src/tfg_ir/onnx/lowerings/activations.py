@@ -10,8 +10,7 @@ from tfg_ir.onnx.converter import Converter
 from tfg_ir.onnx.graph import OnnxValue
 from tfg_ir.onnx.lowerings.elementwise import expm1, log1p
 from tfg_ir.onnx.table import family, lowers
-
-SELU_SCALE, SELU_SCALE_ALPHA = 1.0507009873554805, 1.7580993408473768
+from tfg_ir.ops.kernels.elementwise import SELU_SCALE, SELU_SCALE_ALPHA
 
 family(
     Relu=lambda b, x: b.Relu(x) if x.dtype.is_float else b.Max(x, 0),

@@ -17,8 +17,8 @@ from tfg_ir.ops.kernels.checks import broadcast_shape, require, reserve, same_sh
 from tfg_ir.ops.kernels.storage import compact, computable, converted, expand, is_integer
 from tfg_ir.ops.kernels.table import Mode, family, kernel
 
-_SELU_SCALE = 1.0507009873554804934193349852946
-_SELU_SCALE_ALPHA = 1.7580993408473768599402175208123
+SELU_SCALE = 1.0507009873554804934193349852946
+SELU_SCALE_ALPHA = 1.7580993408473768599402175208123
 _LIBRARY = Mode.ELEMENTWISE | Mode.NO_DENORMALS
 
 
@@ -81,7 +81,7 @@ elementwise(Inv=lambda x: 1 / x, Reciprocal=lambda x: 1 / x)
 elementwise(Softplus=lambda x: np.logaddexp(x, x.dtype.type(0)))
 elementwise(Softsign=lambda x: x / (1 + np.abs(x)))
 elementwise(Elu=lambda x: np.where(x < 0, np.expm1(x), x))
-elementwise(Selu=lambda x: np.where(x < 0, _SELU_SCALE_ALPHA * np.expm1(x), _SELU_SCALE * x))
+elementwise(Selu=lambda x: np.where(x < 0, SELU_SCALE_ALPHA * np.expm1(x), SELU_SCALE * x))
 elementwise(Relu6=lambda x: np.clip(x, x.dtype.type(0), x.dtype.type(6)))
 elementwise(MulNoNan=lambda x, y: np.where(y == 0, 0, x * y))
 elementwise(DivNoNan=lambda x, y: np.where(y == 0, 0, x / y))
@@ -285,7 +285,7 @@ gradients(
     ReluGrad=lambda dy, x: dy * (x > 0),
     Relu6Grad=lambda dy, x: dy * ((x > 0) & (x < 6)),
     EluGrad=lambda dy, y: np.where(y < 0, (y + 1) * dy, dy),
-    SeluGrad=lambda dy, y: np.where(y < 0, dy * (y + _SELU_SCALE_ALPHA), dy * _SELU_SCALE),
+    SeluGrad=lambda dy, y: np.where(y < 0, dy * (y + SELU_SCALE_ALPHA), dy * SELU_SCALE),
     SoftplusGrad=lambda dy, x: dy / (np.exp(-x) + 1),
     TanhGrad=lambda y, dy: dy * (1 - y * y),
     SigmoidGrad=lambda y, dy: dy * y * (1 - y),
