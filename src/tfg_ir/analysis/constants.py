@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from tfg_ir.analysis.effects import is_simple_kind
-from tfg_ir.dialect.calls import is_true
+from tfg_ir.dialect.calls import CASE, is_true, taken_branch
 from tfg_ir.dialect.graphs import Graph
 from tfg_ir.errors import EvaluationError, LimitError
 from tfg_ir.ir.kinds import Trait
@@ -21,6 +21,16 @@ if TYPE_CHECKING:
 
 _MAX_DEPTH = 24
 _MAX_ELEMENTS = 1024
+
+
+def taken_output(switch: Operation, selector: Array | None) -> int | None:
+    """Return which output of a Switch is alive, given what is known of its second input."""
+    count = len(switch.outputs)
+    if selector is None or selector.shape != () or not count:
+        return None
+    if switch.is_a("_SwitchN"):
+        return taken_branch(CASE, selector, count)
+    return int(is_true(selector)) if count == 2 else None
 
 
 class Constants:
@@ -49,11 +59,12 @@ class Constants:
         blocks = {op.block: None for op in graph.regions[0].walk() if op.kind.has(Trait.SWITCH)}
         # In order, so that a Merge is known to have one live input before its value is asked for.
         for op in (op for block in blocks if block for op in topological_order(block)):
-            is_two_way = op.is_a("Switch", "RefSwitch") and len(op.inputs) == len(op.outputs) == 2
-            predicate = self.value(op.inputs[1]) if is_two_way and op not in self._opaque else None
-            if predicate is not None and predicate.shape == ():
-                self.taken[op] = int(is_true(predicate))
-                self._kill(op.outputs[1 - self.taken[op]])
+            if op.kind.has(Trait.SWITCH) and len(op.inputs) == 2 and op not in self._opaque:
+                side = taken_output(op, self.value(op.inputs[1]))
+                if side is not None:
+                    self.taken[op] = side
+                    for other in (value for value in op.outputs if value.index != side):
+                        self._kill(other)
         return self
 
     @property

@@ -29,6 +29,16 @@ def is_handle(value: Value) -> bool:
     return value.type.dtype.is_ref or value.type.dtype.base is RESOURCE
 
 
+def is_update(op: Operation) -> bool:
+    """Return whether the node is known to write to the variable that is its first input."""
+    return op.kind.has(Trait.WRITES_VARIABLE)
+
+
+def is_seeded_by_input(op: Operation) -> bool:
+    """Return whether it is a stateless random op, whose numbers follow from its inputs."""
+    return op.kind.has(Trait.RANDOM) and not op.kind.has(Trait.STATEFUL)
+
+
 @cached_by_kind
 def is_pure_kind(kind: OpKind) -> bool:
     """Return whether the op itself, apart from any function or variable that it is given, is

@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 
 from tfg_ir.analysis.constants import Constants
-from tfg_ir.analysis.effects import is_handle, takes_functions
+from tfg_ir.analysis.effects import is_handle, is_update, takes_functions
 from tfg_ir.analysis.frames import TOP, Frames
-from tfg_ir.analysis.training import Training, in_gradient_scope, is_update, update_arithmetic
+from tfg_ir.analysis.training import Training, in_gradient_scope, update_arithmetic
 from tfg_ir.dialect.graphs import Graph
 from tfg_ir.dialect.kinds import MISSING
 from tfg_ir.dialect.symbols import is_legacy_call

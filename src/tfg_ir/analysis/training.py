@@ -9,15 +9,13 @@ import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 
-from tfg_ir.analysis.effects import is_handle, takes_functions
+from tfg_ir.analysis.effects import is_handle, is_update, takes_functions
 from tfg_ir.dialect.graphs import Graph
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import backward_slice, forward_slice, post_order
 from tfg_ir.ir.values import Value, constant_of
 
-_OPTIMIZER = re.compile(r"(?:Resource)?(?:Sparse)?Apply[A-Z]")
-_SCATTER = re.compile(r"(?:Resource)?Scatter(?:Nd)?(?:Add|Sub|Mul|Div|Min|Max|Update)$")
 _GRADIENT_SCOPE = re.compile(r"(?:^|/)(?:gradients|gradient_tape)(?:_\d+)?/")
 _GRADIENT_OP = re.compile(
     r"Grad(?:V\d)?$|BackpropFilter|^BroadcastGradientArgs$|^SymbolicGradient$"
@@ -33,12 +31,6 @@ _LOGARITHMS = ("Log", "Log1p", "LogSoftmax")
 _DISTANCES = ("SquaredDifference", "Square", "Pow", "Abs", "L2Loss")
 _ADAPTERS = ("Identity", "Reshape", "Squeeze", "Cast")
 _MAX_WRAPPERS = 12
-
-
-def is_update(op: Operation) -> bool:
-    """Return whether the node writes to a variable."""
-    name = op.kind.name
-    return op.kind.has(Trait.ASSIGNS) or bool(_OPTIMIZER.match(name) or _SCATTER.match(name))
 
 
 def in_gradient_scope(op: Operation) -> bool:
@@ -98,7 +90,7 @@ class Training:
         if not any(map(is_update, self._graph)):
             return ()
         roots = [op for op in self._graph if in_gradient_scope(op)]
-        if not roots and any(_OPTIMIZER.match(op.kind.name) for op in self._graph):
+        if not roots and any(is_update(op) and "Apply" in op.kind.name for op in self._graph):
             roots = [op for op in self._graph if _starts_a_gradient(op)]
         found = forward_slice(roots, lambda _, value: _hands_on_gradients(value))
         return found if any(map(is_update, found)) else ()

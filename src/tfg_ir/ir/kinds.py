@@ -51,6 +51,8 @@ class Trait:
     """Its output is its input."""
     VIEW = next(_bits)
     """It computes nothing, and its outputs take no new memory."""
+    RESHAPES = next(_bits)
+    """Its output has the elements of its first input, in the same order and another shape."""
     MAY_ALIAS = next(_bits)
     """For some inputs, its kernel hands on the buffer that it was given."""
     ELEMENTWISE = next(_bits)
@@ -62,6 +64,8 @@ class Trait:
     REDUCTION = next(_bits)
     CONTRACTION = next(_bits)
     """Each element of its output is a sum of products of two inputs, as in a convolution."""
+    RANDOM = next(_bits)
+    """It draws random numbers, or derives a key for that from a seed."""
     STEP = next(_bits)
     """It gives floats, which may jump at the least change of an input."""
 
@@ -83,6 +87,8 @@ class Trait:
     READS_VARIABLE = next(_bits)
     ASSIGNS = next(_bits)
     """It replaces the whole of a variable, adds to it or subtracts from it."""
+    WRITES_VARIABLE = next(_bits)
+    """It is an assignment, a scatter or a step of an optimizer, and takes the variable first."""
     RESTORES = next(_bits)
     TABLE = next(_bits)
     READS_TABLE = next(_bits)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from tfg_ir.analysis.effects import Effects
+from tfg_ir.analysis.effects import Effects, is_seeded_by_input
 from tfg_ir.analysis.shapes import ShapeFacts
 from tfg_ir.dialect.calls import bindings
 from tfg_ir.dialect.graphs import Module
@@ -208,7 +208,7 @@ def _lowering_of(op: Operation, module: Module) -> Lowering:
             f"ONNX cannot parse tf.Example; use {option('raw_features')} to give the model an "
             "input for each feature"
         )
-    if name.startswith("Stateless") and "Random" in name:
+    if is_seeded_by_input(op):
         raise ExportError(
             "ONNX has no generator that gives the same numbers for a seed; if it is for training, "
             f"use {option('inference')} or {option('bypass')}"

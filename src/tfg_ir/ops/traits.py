@@ -13,8 +13,19 @@ _NEXT_ITERATION = "NextIteration RefNextIteration"
 _SWITCH, _MERGE = "Switch RefSwitch _SwitchN", "Merge RefMerge _XlaMerge"
 _DATAFLOW = f"{_ENTER} {_EXIT} {_NEXT_ITERATION} {_SWITCH} {_MERGE} LoopCond ControlTrigger"
 _IDENTITIES = "Identity RefIdentity StopGradient PreventGradient GuaranteeConst"
+_RESHAPES = "Reshape Squeeze ExpandDims"
 _VIEWS = f"""{_DATAFLOW} {_IDENTITIES} IdentityN PlaceholderWithDefault EnsureShape CheckNumerics
-    Reshape Squeeze ExpandDims Bitcast"""
+    CheckNumericsV2 {_RESHAPES} Bitcast"""
+_ASSIGNMENTS = "Assign AssignAdd AssignSub AssignVariableOp AssignAddVariableOp AssignSubVariableOp"
+_OPTIMIZERS = """AdaMax Adadelta Adagrad AdagradDA AdagradV2 Adam AdamWithAmsgrad AddSign
+    CenteredRMSProp Ftrl FtrlV2 GradientDescent KerasMomentum Momentum PowerSign ProximalAdagrad
+    ProximalGradientDescent RMSProp"""
+_SCATTERS = "Add Div Max Min Mul Sub Update NdAdd NdMax NdMin NdSub NdUpdate"
+_UPDATES = (
+    *(f"{form}Apply{name}" for name in _OPTIMIZERS.split() for form in ("", "Sparse")),
+    *(f"Scatter{name}" for name in _SCATTERS.split()),
+    "StridedSliceAssign",
+)
 _VARIABLE_READS = """ReadVariableOp _ReadVariablesOp ResourceGather ResourceGatherNd VariableShape
     VarIsInitializedOp IsVariableInitialized DisableCopyOnRead"""
 _TABLES = ("HashTable", "MutableHashTable", "MutableHashTableOfTensors", "MutableDenseHashTable")
@@ -45,6 +56,7 @@ _OPS_BY_TRAIT = {
     Trait.REQUIRED_INPUT: "Placeholder PlaceholderV2",
     Trait.FORWARDS: f"{_IDENTITIES} Snapshot",
     Trait.VIEW: _VIEWS,
+    Trait.RESHAPES: _RESHAPES,
     Trait.MAY_ALIAS: f"""{_VIEWS} Transpose BroadcastTo Cast Tile Slice StridedSlice Split SplitV
         Unpack Pack Pad PadV2 AddN Print""",
     Trait.ELEMENTWISE: """Abs Acos Acosh Add AddV2 Angle Asin Asinh Atan Atan2 Atanh BitwiseAnd
@@ -80,8 +92,8 @@ _OPS_BY_TRAIT = {
     Trait.VARIABLE: "Variable VariableV2 VarHandleOp",
     Trait.REF_VARIABLE: "Variable VariableV2 TemporaryVariable",
     Trait.READS_VARIABLE: _VARIABLE_READS,
-    Trait.ASSIGNS: """Assign AssignAdd AssignSub AssignVariableOp AssignAddVariableOp
-        AssignSubVariableOp""",
+    Trait.ASSIGNS: _ASSIGNMENTS,
+    Trait.WRITES_VARIABLE: " ".join([_ASSIGNMENTS, *(f"{op} Resource{op}" for op in _UPDATES)]),
     Trait.RESTORES: "Restore RestoreSlice RestoreV2",
     Trait.TABLE: " ".join(f"{name} {name}V2 Anonymous{name}" for name in _TABLES),
     Trait.TABLE_INITIALIZER: f"""{_TABLE_IMPORTS} {_VOCABULARY_READS} InitializeTable
@@ -98,6 +110,12 @@ _IMPURE_PREFIXES = (
     # Before their V2 or V3, these passed their state around as plain strings.
     *("Barrier", "LookupTable", "Queue", "Reader", "Stack", "TensorArray"),
 )
+_DRAWS = """Random Multinomial TruncatedNormal ParameterizedTruncatedNormal
+    SampleDistortedBoundingBox"""
+_RANDOM_PREFIXES = (
+    *(form + name for name in _DRAWS.split() for form in ("", "Stateless", "Stateful")),
+    *("StatefulStandardNormal", "StatefulUniform", "StatelessShuffle"),
+)
 
 _TRAITS_BY_OP: dict[str, int] = {}
 for _trait, _names in _OPS_BY_TRAIT.items():
@@ -112,7 +130,8 @@ def traits_of(name: str, dialect: str = "tfg") -> int:
         return Trait.INTRINSIC | Trait.ISOLATED | Trait.SYMBOL_TABLE if is_module else 0
     # Each dataset may shuffle in its own order, or keep its own cache.
     is_impure = name.startswith(_IMPURE_PREFIXES) or "Dataset" in name
-    return _TRAITS_BY_OP.get(name, 0) | (Trait.IMPURE if is_impure else 0)
+    traits = _TRAITS_BY_OP.get(name, 0) | (Trait.IMPURE if is_impure else 0)
+    return traits | (Trait.RANDOM if name.startswith(_RANDOM_PREFIXES) else 0)
 
 
 def ops_with(trait: int) -> list[str]:

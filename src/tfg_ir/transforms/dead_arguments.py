@@ -145,7 +145,7 @@ class _Site:
         dead."""
         found: set[int] = set()
         for function in self.producers:
-            if any(op.is_a("Switch", "RefSwitch") for op in function.body.ops()):
+            if any(op.kind.has(Trait.SWITCH) for op in function.body.ops()):
                 found.update(range(len(function.returned)))
         return found
 

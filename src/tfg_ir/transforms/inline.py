@@ -27,6 +27,7 @@ from tfg_ir.dialect.graphs import (
 )
 from tfg_ir.dialect.kinds import MISSING, OUTPUT_NAMES
 from tfg_ir.dialect.queries import control_token_of
+from tfg_ir.dialect.resources import state_attribute
 from tfg_ir.dialect.symbols import called_function
 from tfg_ir.errors import EditError, LimitError, VerifyError
 from tfg_ir.ir.attributes import Attribute, StringAttr
@@ -230,7 +231,7 @@ def _is_tied_to_its_function(op: Operation) -> bool:
     if op.kind.definition is None:
         # Without a definition, nothing says which position an output's name stands for.
         return OUTPUT_NAMES in op.attributes and any(v.dtype is None for v in op.outputs)
-    return op.attribute("shared_name") is _NO_NAME
+    return op.attribute(state_attribute(op)) is _NO_NAME
 
 
 def _fits(call: Operation, callee: Function) -> bool:

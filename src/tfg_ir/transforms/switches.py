@@ -25,7 +25,7 @@ def resolve_switches(constants: Constants, rewriter: Rewriter) -> int:
         live = switch.outputs[side]
         if live.use_list and live not in dead and switch.inputs[0].dtype is not None:
             builder = Builder.beside(switch)
-            bypass = forward(builder, switch.inputs[:1], dereference=switch.is_a("Switch"))
+            bypass = forward(builder, switch.inputs[:1], dereference=not switch.is_a("RefSwitch"))
             rewriter.keep_dependencies(bypass, switch.operands[1:])
             is_plain = not bypass.controls and bypass.is_a("RefIdentity")
             live.replace_uses(switch.inputs[0] if is_plain else bypass.output)

@@ -172,7 +172,7 @@ class _Estimator:
                 result.unknown_shapes[name] += 1
             if lacks_formula(op):
                 result.unknown_formulas[name] += 1
-            if name == "Switch" and len(op.inputs) == 2 and (chooser := op.inputs[1].op):
+            if op.kind.has(Trait.SWITCH) and len(op.inputs) == 2 and (chooser := op.inputs[1].op):
                 result.has_switches |= not chooser.is_a("LoopCond")
 
     def _enter(self, body: Body, scope: Scope) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from tfg_ir.analysis.constants import taken_output
 from tfg_ir.analysis.frames import Frames
 from tfg_ir.analysis.shapes.inference import propagate
 from tfg_ir.analysis.shapes.nodes import checked_node_facts, unknown
@@ -15,6 +16,7 @@ from tfg_ir.dialect.calls import FAMILIES, FOR, WHILE, is_true, taken_branch
 from tfg_ir.dialect.diagnostics import Diagnostic, error, warning
 from tfg_ir.dialect.graphs import Function, Graph, Module, enclosing_graph
 from tfg_ir.dialect.queries import data_arguments
+from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import backward_slice, bulk_allocation
 from tfg_ir.ir.types import INT32
@@ -148,14 +150,14 @@ def _is_taken(facts: Mapping[Value, Fact], side: Value) -> bool:
     """Return whether a Switch is known to give this output. A loop's end never counts as taken,
     since its Exit closes the branch."""
     switch = side.op
-    if switch is None or not switch.is_a("Switch", "RefSwitch") or len(switch.inputs) != 2:
+    if switch is None or not switch.kind.has(Trait.SWITCH) or len(switch.inputs) != 2:
         return False
     predicate = switch.inputs[1]
     if predicate.op is not None and predicate.op.is_a("LoopCond") and predicate.op.inputs:
         if not side.index:
             return False
         predicate = predicate.op.inputs[0]
-    return predicate in facts and facts[predicate].elements == (side.index,)
+    return predicate in facts and taken_output(switch, facts[predicate].value) == side.index
 
 
 def _asked_of(

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from glob import escape
 
 from tfg_ir.analysis.call_graph import CallGraph
-from tfg_ir.analysis.effects import is_handle, is_pure_kind
+from tfg_ir.analysis.effects import is_handle, is_pure_kind, is_seeded_by_input
 from tfg_ir.analysis.inputs_outputs import likely_outputs, recorded_type
 from tfg_ir.analysis.shapes import analyze_shapes
 from tfg_ir.dialect.builder import Builder
@@ -29,7 +29,6 @@ from tfg_ir.transforms.edits.shared import drop_gradient_contexts, metagraph_of
 
 _SHOWN = 3
 _AUGMENTATION = ("*/random_*", "random_*")
-_DRAWING = ("StatelessRandom", "StatelessTruncated", "StatelessMultinomial", "StatelessShuffle")
 _NEVER_MEMBERS = Trait.PLACEHOLDER | Trait.VARIABLE | Trait.TABLE | Trait.INTRINSIC
 
 
@@ -68,7 +67,7 @@ def seeded_layers(writers: Collection[Operation]) -> list[str]:
     """Return globs for the layers in which any of these nodes advances the seed of a random op."""
     graphs = dict.fromkeys(op.parent for op in writers if isinstance(op.parent, Graph))
     ops = [op for graph in graphs for op in graph]
-    drawing = {s for op in ops if op.kind.name.startswith(_DRAWING) for s in _scopes_of(op.name)}
+    drawing = {s for op in ops if is_seeded_by_input(op) for s in _scopes_of(op.name)}
     layers = set()
     for op in writers:
         is_counter = all(v.dtype and not v.dtype.is_float for v in op.inputs)

@@ -43,7 +43,6 @@ REPORTING = {
 }
 CHECKS = frozenset({*_PASSING_ON, *REPORTING})
 """The ops that only check or log tensors."""
-_RANDOM = ("Random", "StatelessRandom", "TruncatedNormal", "Multinomial", "StatelessMultinomial")
 
 
 def strip_training(module: Module, context: PassContext) -> bool:
@@ -65,7 +64,7 @@ def strip_training(module: Module, context: PassContext) -> bool:
     results = likely_outputs(module.graph) if module.graph else ()
     live = [*backward_slice(value.op for value in results if value.op)]
     live += [op for function in module.functions for op in function]
-    if left := next((op for op in live if op.kind.name.startswith(_RANDOM)), None):
+    if left := next((op for op in live if op.kind.has(Trait.RANDOM)), None):
         context.note(f"{left.name!r} is still random: it is not part of a plain dropout")
     else:
         # Unless the outputs are known, a sink of the main graph may be one.

@@ -159,7 +159,7 @@ class _Widener:
         if op.is_a(*_CARRYING) or op.kind.name.startswith(_ARRAY_PREFIXES):
             return True
         # A random op draws other numbers in another dtype.
-        is_random = op.kind.name.startswith("Stateless")
+        is_random = op.kind.has(Trait.RANDOM)
         has_variants = any(map(_is_variant, (*op.inputs, *op.outputs)))
         return is_simple_kind(op.kind) and not is_random and (self._carries(op) or not has_variants)
 

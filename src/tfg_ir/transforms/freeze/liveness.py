@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from tfg_ir.analysis.effects import is_pure_kind, takes_functions
+from tfg_ir.analysis.effects import is_simple_kind
 from tfg_ir.dialect.calls import Binding, bindings, is_loop
 from tfg_ir.dialect.kinds import RETURN
 from tfg_ir.dialect.symbols import referenced_functions
@@ -94,4 +94,4 @@ def _sources_of(value: Value) -> Sequence[Value] | None:
 def _is_silent(op: Operation) -> bool:
     if op.kind.has(Trait.READS_VARIABLE | Trait.VARIABLE | Trait.DATAFLOW):
         return True
-    return is_pure_kind(op.kind) and not takes_functions(op.kind)
+    return is_simple_kind(op.kind)

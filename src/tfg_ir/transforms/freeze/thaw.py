@@ -6,7 +6,7 @@ graph that TensorFlow cannot import. As variables, they are treated like any oth
 
 from __future__ import annotations
 
-from tfg_ir.analysis.effects import is_handle
+from tfg_ir.analysis.effects import is_handle, is_update
 from tfg_ir.dialect.builder import Builder
 from tfg_ir.dialect.graphs import Graph
 from tfg_ir.dialect.resources import ResourceKey, resource_key
@@ -18,7 +18,6 @@ from tfg_ir.ir.types import RESOURCE, TensorType
 from tfg_ir.ir.values import Use, Value, constant_of
 from tfg_ir.ops.registry import op_kind
 from tfg_ir.rewrite.rewriter import morph
-from tfg_ir.transforms.freeze.updates import is_write
 
 _CONTAINER = "tfg.thawed"
 _GATES = ("Switch", "Enter")
@@ -64,7 +63,7 @@ def _variable_inputs(op: Operation) -> dict[Use, bool]:
     first = definition.inputs[0]
     if not (first.is_ref or first.dtype is RESOURCE):
         return {}
-    if not (is_write(op) or op.kind.has(Trait.READS_VARIABLE | Trait.DATAFLOW)):
+    if not (is_update(op) or op.kind.has(Trait.READS_VARIABLE | Trait.DATAFLOW)):
         return {}
     return {
         (op, slot): dtype.is_ref

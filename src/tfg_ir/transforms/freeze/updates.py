@@ -26,14 +26,6 @@ def has_update(op: Operation) -> bool:
     return op.kind.is_standard and _family(op) in known
 
 
-def is_write(op: Operation) -> bool:
-    """Return whether it is an assignment, a scatter or a step of an optimizer."""
-    is_training_step = op.kind.is_standard and "Apply" in op.kind.name
-    return (
-        has_update(op) or is_training_step or (op.kind.is_standard and _family(op) == "ScatterDiv")
-    )
-
-
 def morph_to_update(op: Operation) -> None:
     """Make a write compute the variable's new value. Its first input is by now the old one."""
     old, *operands = op.inputs

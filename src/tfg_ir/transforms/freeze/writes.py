@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tfg_ir.analysis.constants import Constants
-from tfg_ir.analysis.effects import is_ref
+from tfg_ir.analysis.effects import is_ref, is_update
 from tfg_ir.bundle.endpoints import KeyFrom
 from tfg_ir.dialect.builder import Builder
 from tfg_ir.dialect.calls import FUNCTIONAL_FORMS
@@ -25,7 +25,6 @@ from tfg_ir.transforms.freeze.alias_classes import AliasClass, is_read
 from tfg_ir.transforms.freeze.liveness import observed_values
 from tfg_ir.transforms.freeze.reads import drop_write
 from tfg_ir.transforms.freeze.state import FreezeState
-from tfg_ir.transforms.freeze.updates import is_write
 
 _SHOWN_VARIABLES = 5
 _STAND_INS = "tfg.stand_ins"
@@ -105,7 +104,7 @@ def drop_writes(work: FreezeState, written: Sequence[AliasClass]) -> None:
 def _only_writes(op: Operation) -> bool:
     """Return whether the node changes the variable in its first input, and gives nothing but that
     back."""
-    return is_write(op) and all(map(is_ref, op.outputs))
+    return is_update(op) and all(map(is_ref, op.outputs))
 
 
 def _switches_of(work: FreezeState, aliases: AliasClass) -> list[str]:

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from tfg_ir.analysis.constants import Constants
+from tfg_ir.analysis.constants import Constants, taken_output
 from tfg_ir.analysis.effects import is_ref
-from tfg_ir.dialect.calls import CASE, is_true, taken_branch
 from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
@@ -199,12 +198,8 @@ class Dataflow:
         source = self.source_of(switch.inputs[1])
         if source.dtype is None or is_ref(source) or source.op in self.literals:
             return False
-        known = self._constants.value(source)
-        if known is None or known.shape != ():
-            predicate = Predicate(source, count, is_index)
-        else:
-            taken = taken_branch(CASE, known, count) if is_index else int(is_true(known))
-            predicate = Predicate(None, count, is_index, taken)
+        taken = taken_output(switch, self._constants.value(source))
+        predicate = Predicate(source if taken is None else None, count, is_index, taken)
         self.literals[switch] = [Literal(predicate, side) for side in range(count)]
         return True
 

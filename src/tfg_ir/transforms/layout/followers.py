@@ -29,7 +29,8 @@ from tfg_ir.transforms.layout.twins import Twin, Twins, const_instead
 SAME_SHAPE_OPS = ("AddN", "ClipByValue", "ReluGrad", "Relu6Grad")
 """Elementwise too, though their inputs do not broadcast."""
 PER_TENSOR_OPS = (
-    *("CheckNumerics", "Dequantize", "FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars"),
+    *("CheckNumerics", "CheckNumericsV2", "Dequantize"),
+    *("FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars"),
     *(f"QuantizeAndDequantize{version}" for version in ("", "V2", "V3", "V4")),
 )
 """Elementwise in their first input, but for an attribute `axis` that is not -1."""

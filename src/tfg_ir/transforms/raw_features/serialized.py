@@ -19,8 +19,6 @@ from tfg_ir.limits import MAX_INLINED_NODES
 from tfg_ir.rewrite.rewriter import Rewriter
 from tfg_ir.transforms.inline import inline_one
 
-_RESHAPES = ("Reshape", "Squeeze", "ExpandDims")
-
 
 def example_inputs(graph: Graph) -> list[Value]:
     """Return the placeholders whose strings reach a parser."""
@@ -36,11 +34,11 @@ def views_of(source: Value, opaque: Container[Operation] = ()) -> dict[Value, Va
     views, pending = {source: source}, [source]
     for value in pending:
         for user, slot in value.uses:
-            keeps_shape = user.kind.has(Trait.FORWARDS) or user.is_a("EnsureShape")
-            if user.is_a("IdentityN") or (slot == 0 and (keeps_shape or user.is_a(*_RESHAPES))):
+            is_view = user.kind.has(Trait.FORWARDS | Trait.RESHAPES) or user.is_a("EnsureShape")
+            if user.is_a("IdentityN") or (slot == 0 and is_view):
                 view = user.outputs[slot] if 0 <= slot < len(user.outputs) else source
                 if view not in views and user not in opaque:
-                    views[view] = view if user.is_a(*_RESHAPES) else views[value]
+                    views[view] = view if user.kind.has(Trait.RESHAPES) else views[value]
                     pending.append(view)
     return views
 

@@ -18,7 +18,7 @@ from tfg_ir.rewrite.rule import RuleBuilder
 from tfg_ir.transforms.rules.shared import have_same_shape, leaves_of_tree, rule
 
 _CONCATS = ("Concat", "ConcatV2")
-_RESHAPES = ("Reshape", "Squeeze", "ExpandDims")
+_RESHAPES = ops_with(Trait.RESHAPES)
 _PER_CHANNEL = ("BiasAdd", *ops_with(Trait.BATCH_NORM))
 _TRANSPOSABLE = (*ops_with(Trait.ELEMENTWISE), *_PER_CHANNEL, "Pad")
 _TRANSPOSED_DEPTH = 6
