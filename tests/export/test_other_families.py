@@ -25,90 +25,14 @@ def test_lowering(op):
     check_lowering(op, REFUSALS.get(op, ()))
 
 
-def floats(d, *shape):
-    return d.rng.random(shape, np.float32)
-
-
-def splits(d, rows):
-    return np.cumsum([0, *d.ints(rows, 0, 3)])
-
-
-def nested(d):
-    outer = splits(d, 3)
-    inner = splits(d, outer[-1])
-    return [outer, inner], floats(d, inner[-1], 2)
-
-
-def quantized(d, op):
-    axis = d.pick(-1, 1)
-    low, high = (sign * (1 + floats(d, *[3] * (axis > 0))) for sign in (-1, 1))
-    flags = {key: d.flag() for key in ("signed_input", "range_given", "narrow_range")}
-    x, bits = d.array([2, 3, 4]), d.pick(4, 8, 12)
-    if op.endswith("V3"):
-        return case(op, x, low, high, bits, axis=axis, **flags)
-    mode = d.pick("HALF_TO_EVEN", "HALF_UP")
-    return case(op, x, low, high, axis=axis, num_bits=bits, round_mode=mode, **flags)
-
-
-def combined(d, op):
-    boxes, scores = floats(d, 2, 6, d.pick(1, 3), 4) * 1.2, floats(d, 2, 6, 3)
-    flags = {"pad_per_class": d.flag(), "clip_boxes": d.flag()}
-    return case(op, boxes, scores, d.int(1, 3), d.int(2, 12), 0.3, 0.4, **flags)
-
-
-def sets(d, op):
-    how = d.pick("a-b", "b-a", "intersection", "union")
-    return case(op, d.indices([2, 2, 4], 5), d.indices([2, 2, 3], 5), set_operation=how)
-
-
 def replacement(d, op):
     return case(op, WORDS, pattern=d.pick(r"[!\(-\.]", r"\. "), rewrite=d.pick("", "_"))
 
 
-def sparse_sum(d, op):
-    return case(op, d.indices([4, 2], 2), floats(d, 4), [2, 3], floats(d, 2, 3))
-
-
-def decoded(d, op):
-    return case(op, floats(d, 6, 3, 3), d.ints(3, 0, 6), merge_repeated=d.flag())
-
-
-def sparse(d, *shape):
-    indices = np.argwhere(floats(d, *shape) < 0.5)
-    return indices, floats(d, len(indices)), np.array(shape)
-
-
-def sparse_with_dense(d, op):
-    return case(op, *sparse(d, 2, 3, 4), floats(d, *d.broadcastable([2, 3, 4])) + np.float32(1))
-
-
-def sparse_joined(d, op):
-    parts = sparse(d, 2, 3, 2), sparse(d, 2, 1, 2), sparse(d, 2, 2, 2)
-    return case(op, *map(list, zip(*parts)), concat_dim=d.pick(1, -2))
-
-
 WORDS = np.array([b"", b"a,b. (c)", b" Two\t words\n", b"..", b"caf\xc3\xa9!"], object)
 OWN_CASES = {
-    "AdjustHue": lambda d, op: case(op, floats(d, 2, 3, 3), d.rng.uniform(-1, 1)),
-    "AdjustSaturation": lambda d, op: case(op, floats(d, 2, 3, 3), d.rng.uniform(0, 3)),
-    "CombinedNonMaxSuppression": combined,
-    "CTCGreedyDecoder": decoded,
-    "DenseToDenseSetOperation": sets,
-    "NonMaxSuppression": lambda d, op: case(
-        op, floats(d, 6, 4), floats(d, 6), 3, iou_threshold=0.2
-    ),
-    **dict.fromkeys([f"QuantizeAndDequantizeV{version}" for version in (2, 3, 4)], quantized),
-    "RaggedGather": lambda d, op: case(op, *nested(d), d.indices([2, 2], 3), OUTPUT_RAGGED_RANK=3),
-    "RaggedTensorToSparse": lambda d, op: case(op, *nested(d)),
-    "SparseTensorDenseAdd": sparse_sum,
-    **dict.fromkeys([f"SparseDenseCwise{op}" for op in ("Add", "Mul", "Div")], sparse_with_dense),
-    "SparseConcat": sparse_joined,
-    "SparseReduceSum": lambda d, op: case(op, *sparse(d, 2, 3, 4), d.axes(3), keep_dims=d.flag()),
-    "SparseSlice": lambda d, op: case(op, *sparse(d, 4, 5), *d.indices([2, 2], 6, "int64")),
     "LeakyReluGrad": lambda d, op: case(op, d.array([9]), d.array([9]).round(), alpha=0.3),
     "SoftsignGrad": lambda d, op: case(op, d.array([9]), d.array([9])),
-    "NthElement": lambda d, op: case(op, floats(d, 2, 5), d.int(0, 4), reverse=d.flag()),
-    "UnravelIndex": lambda d, op: case(op, d.indices(d.pick([], [5]), 24), [2, 3, 4]),
     "StaticRegexReplace": replacement,
     "StringSplitV2": lambda d, op: case(op, WORDS, d.pick(b"", b".")),
     "RegexFullMatch": lambda d, op: case(op, WORDS, b"[a-z].*"),
@@ -126,7 +50,7 @@ def test_projective_transform(fill_mode, interpolation):
     def draw(seed):
         d, attrs = Draw(seed), {"interpolation": interpolation, "fill_mode": fill_mode}
         transforms = d.array([d.pick(1, 2), 8]) * np.float32([1, 1, 3, 1, 1, 3, 0.01, 0.01])
-        inputs = floats(d, 2, d.pick(1, 4), 5, 2), transforms, [6, 7]
+        inputs = d.rng.random([2, d.pick(1, 4), 5, 2], np.float32), transforms, [6, 7]
         op = f"ImageProjectiveTransformV{2 + seed % 2}"
         return case(op, *inputs, *[0.5] * (seed % 2), **attrs)
 

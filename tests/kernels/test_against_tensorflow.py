@@ -1,8 +1,10 @@
 """Each kernel gives what TensorFlow gives, and refuses whatever TensorFlow refuses."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
-from support.op_cases import cases, run_in_tensorflow
+from support.op_cases import cases, run_in_tensorflow, varied_case
 from support.op_generators import GENERATORS
 from support.refusals import expected_reasons, reason_of
 
@@ -68,12 +70,23 @@ def test_kernel(op):
     assert computed >= 3
 
 
+@pytest.mark.parametrize("op", [op for op in GENERATORS if varied_case(0, op)])
+def test_attributes_that_generators_leave_alone(op):
+    computed = 0
+    for case in filter(None, (varied_case(seed, op) for seed in SEEDS[:8])):
+        expected = run_in_tensorflow(case)
+        with suppress(EvaluationError):
+            assert problem(case, expected) is None, case
+            computed += expected is not None
+    assert computed
+
+
 def test_every_kernel_of_plain_tensors_has_cases():
     untested = {op for op in all_kernels() if op not in GENERATORS}
     of_variants = {op for op in untested if "TensorList" in op or "Optional" in op}
     of_variants |= {"RaggedTensorToVariant", "RaggedTensorFromVariant"}
-    deprecated = {"BatchNormWithGlobalNormalization"}  # only old graphs may have it
-    assert untested - of_variants - deprecated == {"ParseSingleExample"}
+    only_in_graphs = {"BatchNormWithGlobalNormalization", "ParallelConcat"}
+    assert untested - of_variants - only_in_graphs == {"ParseSingleExample"}
 
 
 def test_each_kernel_is_found_without_importing_every_family():

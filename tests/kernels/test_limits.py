@@ -63,6 +63,15 @@ def test_a_splat_stays_one_element(call):
         case("TensorListReserve", -1, 2**31 - 1, element_dtype="float32"),
         case("Fill", [2**31 - 1] * 3, 1.0),
         case("Fill", [1] * 70, 1.0),
+        case("RaggedRange", 0, 2**31 - 1, 1),
+        case("DecodePaddedRaw", [b"a"] * 9, 2**30, out_type="uint8"),
+        case("UnsortedSegmentJoin", [b"a"], [0], 2**30),
+        case("AudioSpectrogram", COLUMN, window_size=2**30, stride=1),
+        case("ScaleAndTranslate", IMAGE, [MILLION] * 2, [1.0, 1.0], [0.0, 0.0]),
+        case(
+            "ImageProjectiveTransformV2", IMAGE, [[1.0] * 8], [MILLION] * 2, interpolation="NEAREST"
+        ),
+        case("SparseCrossV2", [], [], [], [np.zeros((1, 1000), "int64")] * 4, b""),
     ],
     ids=lambda call: call.op,
 )
@@ -94,10 +103,15 @@ def test_refusals(call, message):
         outputs(call)
 
 
+def test_a_pattern_does_not_backtrack_without_end():
+    call = case("StaticRegexFullMatch", [b"a" * 200, b"aab"], pattern="(a+)+b")
+    assert outputs(call)[0].tolist() == [False, True]
+
+
 @pytest.mark.parametrize(
     "op", ["RandomUniform", "ReadVariableOp", "Assert", "PlaceholderWithDefault", "NoSuchOp"]
 )
 def test_what_must_not_be_folded_has_no_kernel(op):
-    import tfg_ir.runtime  # noqa: F401
+    import tfg_ir.runtime.kernels  # noqa: F401
 
     assert not has_kernel(op_kind(op))

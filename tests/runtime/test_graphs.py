@@ -114,6 +114,9 @@ def test_reference_variables():
     def build(x, n):
         variable = raw.VariableV2(shape=[3, 2], dtype="float32")
         updated = raw.AssignAdd(ref=raw.Assign(ref=variable, value=x + 0), value=x * x)
+        updated = raw.StridedSliceAssign(
+            ref=updated, begin=[2], end=[0], strides=[1], value=[5.0, 6.0], shrink_axis_mask=1
+        )
         return [raw.ScatterUpdate(ref=updated, indices=[1], updates=[[8.0, 9.0]]) + 1]
 
     assert_agrees(build)
@@ -243,6 +246,10 @@ def test_anonymous_tables_and_the_first_list_concat():
         return [found, *joined, raw.Empty(shape=[n], dtype="int32", init=True)]
 
     assert_agrees(build)
+
+
+def test_parallel_stack():
+    assert_agrees(lambda x, n: [tf.parallel_stack([x, x * 2])])
 
 
 def test_the_batch_norm_that_only_old_graphs_may_have():

@@ -8,7 +8,7 @@ from support import sparse_generators, text_generators  # noqa: F401  (they add 
 from support.op_case import Case, Draw, HarshDraw, case, run_in_tensorflow
 from support.op_generators import GENERATORS
 
-__all__ = ["Case", "case", "cases", "harsh_case", "run_in_tensorflow"]
+__all__ = ["Case", "case", "cases", "harsh_case", "run_in_tensorflow", "varied_case"]
 
 _ABORT_ON_BAD_INPUT = {
     "SparseTensorDenseMatMul",
@@ -19,6 +19,7 @@ _ABORT_ON_BAD_INPUT = {
     "Conv",
     "LSTMBlockCell",
     "SparseCrossV2",
+    "RaggedCross",
 } | {op for op in GENERATORS if "RFFT" in op}
 """TensorFlow ends the process instead of raising an error."""
 
@@ -36,6 +37,32 @@ def cases(seed: int, ops=None, *, bad: bool = True) -> Iterator[Case]:
 def harsh_case(seed: int, op: str) -> Case:
     with np.errstate(all="ignore"):
         return GENERATORS[op](HarshDraw([seed, zlib.crc32(op.encode())]), op)
+
+
+def varied_case(seed: int, op: str) -> Case | None:
+    """A plausible case, with other values for the attributes that its generator leaves alone."""
+    draw = Draw([seed, zlib.crc32(op.encode())])
+    plausible, changes = GENERATORS[op](draw, op), {}
+    for name, declared in plausible.kind.definition.attrs.items():
+        # Our kernels also run the layouts that TensorFlow has only on GPUs.
+        if name in plausible.attrs or name.endswith("_format") or declared.default is None:
+            continue
+        default = declared.default.plain()
+        if declared.allowed:
+            changes[name] = draw.pick(*declared.allowed).plain()
+        elif isinstance(default, bool):
+            changes[name] = draw.flag()
+        elif isinstance(default, float):
+            changes[name] = default * draw.pick(0.5, 3.0) + 0.25
+        elif name == "bad_indices_policy":
+            changes[name], plausible = "IGNORE", _with_bad_indices(plausible)
+    return plausible._replace(attrs=plausible.attrs | changes) if changes else None
+
+
+def _with_bad_indices(original: Case) -> Case:
+    inputs, position = list(original.inputs), int(original.op != "ScatterNd")
+    inputs[position] = inputs[position] * np.int32(2) - np.int32(1)
+    return original._replace(inputs=inputs)
 
 
 def damaged(original: Case, draw: Draw) -> Case:

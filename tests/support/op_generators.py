@@ -52,7 +52,7 @@ def binary(d, op):
 
 
 @generates("""ReluGrad Relu6Grad EluGrad SeluGrad SoftplusGrad TanhGrad SigmoidGrad SqrtGrad
-    RsqrtGrad ReciprocalGrad ApproximateEqual""")
+    RsqrtGrad ReciprocalGrad LeakyReluGrad SoftsignGrad ApproximateEqual""")
 def same_shapes(d, op):
     x = d.tensor(dtypes=allowed(op, WIDE + COMPLEX))
     return case(op, x, d.like(x))
@@ -313,6 +313,12 @@ def coordinates(d, op):
     return case(op, x, indices) if op == "GatherNd" else case(op, x, indices, updates)
 
 
+@generates("UnravelIndex")
+def unravel(d, op):
+    shape = d.ints(d.int(1, 3), 1, 4)
+    return case(op, d.indices(d.shape(0, 1), np.prod(shape)), shape)
+
+
 @generates("DynamicPartition DynamicStitch ParallelDynamicStitch")
 def partitions(d, op):
     x = d.tensor(1, dtypes=REALS)
@@ -508,6 +514,16 @@ def resampling(d, op, kernel=None):
     scales, moved = np.float32(size) / np.float32(x.shape[1:3]), d.array([2]) * d.flag()
     attrs = {"kernel_type": kernel or d.pick(*FILTERS.split()), "antialias": d.flag()}
     return case(op, x, size, scales, moved, **attrs)
+
+
+@generates("ImageProjectiveTransformV2 ImageProjectiveTransformV3")
+def projections(d, op):
+    x = d.array([2, *d.ints(2, 1, 6), 2], (*WIDE, "uint8"))
+    transforms = d.rng.normal(size=[d.int(1, 2), 8]) * [1, 1, 4, 1, 1, 4, 0.02, 0.02]
+    attrs = {"interpolation": d.pick("NEAREST", "BILINEAR")}
+    attrs["fill_mode"] = d.pick("CONSTANT", "NEAREST", "REFLECT", "WRAP")
+    fill = [7.0] * op.endswith("V3")
+    return case(op, x, transforms.astype("float32"), d.ints(2, 1, 6), *fill, **attrs)
 
 
 @generates("RGBToHSV HSVToRGB AdjustContrastv2 AdjustHue AdjustSaturation")

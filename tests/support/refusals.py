@@ -20,7 +20,7 @@ _TENSORFLOW_DOES_NOT_CHECK = {
     "a key must have rank _, but its shape is _": "ParseExample",
     "cannot broadcast _ to _": "TensorStridedSliceUpdate",
     "index _ is not in _": """SparseReorder SparseReshape SparseConcat SparseReduceSum
-        SparseReduceMax SparseCross""",
+        SparseReduceMax SparseCross SparseSoftmax""",
     "k is outside the matrix": "MatrixDiagV2 MatrixDiagV3",
     "the axes must be a scalar or a vector": "Mean Prod Min All Any EuclideanNorm",
     "the bias has shape _, for _ channels": "_FusedMatMul",
@@ -34,6 +34,7 @@ _TENSORFLOW_DOES_NOT_CHECK = {
     "an axis is repeated": "SparseReduceMax",
     "the values must have rank _, but its shape is _": "RaggedBincount",
     "the row splits do not partition the values": "StringNGrams",
+    "the indices are repeated or out of order": "SparseAdd SparseSparseMaximum",
 }
 _EMPTY = {
     "a window of _ does not fit in an image of _": """AvgPool MaxPoolV2 MaxPool3D Dilation2D
@@ -45,6 +46,7 @@ _EMPTY = {
     "the input is empty": "Reverse UniqueV2 UniqueWithCountsV2",
     "the window, its strides and its dilations must be positive": "Dilation2D",
     "there are no classes": "SoftmaxCrossEntropyWithLogits",
+    "the image or its new size is empty": "ImageProjectiveTransformV2 ImageProjectiveTransformV3",
 }
 _NOT_SUPPORTED = {
     "strides for the batch or the channels are not supported": "MaxPoolV2",

@@ -40,6 +40,18 @@ def sparse_math(d, op):
     return case(op, *parts, np.where(dense == 0, np.ones_like(dense), dense))
 
 
+@generates("SparseAdd SparseSparseMaximum SparseSparseMinimum SparseSplit SparseSoftmax")
+def sparse_results(d, op):
+    shape = d.ints(d.int(2, 3), 2, 4)
+    parts = sparse_tensor(d, shape, WIDE if op == "SparseSoftmax" else (*WIDE, "int32"))
+    if op == "SparseSoftmax":
+        return case(op, *parts)
+    if op == "SparseSplit":
+        return case(op, int64(d.axis(len(shape))), *parts, num_split=d.int(1, 3))
+    threshold = [parts[1].dtype.type(d.int(0, 2))] * (op == "SparseAdd")
+    return case(op, *parts, *sparse_tensor(d, shape, parts[1].dtype), *threshold)
+
+
 @generates("DenseToDenseSetOperation DenseToSparseSetOperation SparseToSparseSetOperation SetSize")
 def sets(d, op):
     shape, dtype = d.ints(d.int(1, 2), 1, 3), d.pick("int32", "int64", "string")
@@ -92,6 +104,23 @@ def ragged(d, op):
         types = ["FIRST_DIM_SIZE", *["VALUE_ROWIDS"] * len(splits)]
     default = d.like(values, d.pick([], values.shape[1:]))
     return case(op, int64(shape), values, default, parts, row_partition_types=types)
+
+
+@generates("RaggedCross")
+def ragged_cross(d, op):
+    dtypes, splits = ("int64", "string"), d.index_vector(np.cumsum([0, *d.ints(3, 0, 3)]))
+    sparse = [[part] for part in sparse_tensor(d, [3, 3], dtypes)]
+    inputs = [d.array([splits[-1]], dtypes)], [splits], *sparse, [d.array([3, 2], dtypes)]
+    dtype = d.pick(*dtypes)
+    attrs = {"num_buckets": d.pick(0, 100), "hash_key": 7, "hashed_output": dtype == "int64"}
+    attrs |= {"out_values_type": dtype, "out_row_splits_type": splits.dtype}
+    return case(op, *inputs, input_order="".join(d.rng.permutation(list("RSD"))), **attrs)
+
+
+@generates("RaggedFillEmptyRows")
+def ragged_fill(d, op):
+    rows = np.sort(d.indices([d.size()], 5, "int64"))
+    return case(op, rows, d.array(rows.shape), int64(d.int(5, 6)), 7.0)
 
 
 @generates("RaggedRange")

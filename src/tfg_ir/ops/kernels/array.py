@@ -258,6 +258,14 @@ def concat_axis_first(axis: Array, values: list[Array]) -> Array:
     return concat(values, axis)
 
 
+@kernel("ParallelConcat")
+def parallel_concat(rows: list[Array], *, shape: Shape) -> Array:
+    require(all(row.shape[:1] == (1,) for row in rows), "each input must have one row")
+    result = concatenate(rows, 0)
+    require(result.shape == shape, f"the result has shape {list(result.shape)}, not {shape}")
+    return result
+
+
 @kernel("ConcatOffset")
 def concat_offset(axis: Array, shapes: list[Array]) -> list[Array]:
     same_shape(*shapes)

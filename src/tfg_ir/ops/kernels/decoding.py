@@ -38,7 +38,7 @@ def decode_image(data: bytes, channels: int) -> Array:
     if kind == "JPEG":
         pixels = jpeg_pixels(data, is_gray=channels in (1, 2))
     elif kind == "PNG":
-        pixels = png_pixels(data, 0 if _png_header(data)[1] == _PNG_PALETTE else channels, 8)
+        pixels = png_pixels(data, channels, 8, scales_alpha=True)
     elif kind == "GIF":
         pixels = gif_frames(data, only_first=True)[0]
     else:
@@ -149,15 +149,15 @@ def _png_header(data: bytes) -> tuple[int, int]:
     return data[24], data[25]
 
 
-def png_pixels(data: bytes, channels: int, bits: int) -> Array:
-    """Return a PNG's pixels with 8 or 16 bits. One channel of a palette image is its indices."""
+def png_pixels(data: bytes, channels: int, bits: int, *, scales_alpha: bool = False) -> Array:
+    """Return a PNG's pixels with 8 or 16 bits."""
     depth, color_type = _png_header(data)
     with _opened(data, "PNG") as image:
         key = image.info.get("transparency")
         gamma = _SRGB_GAMMA if "srgb" in image.info else image.info.get("gamma", 1)
         if color_type == _PNG_PALETTE:
             mode = "RGB" if key is None else "RGBA"
-            pixels = _pixels(image if channels == 1 else image.convert(mode))
+            pixels = _pixels(image.convert(mode))
         elif depth == 16:
             pixels = _wide_png_pixels(data, image, color_type)
         else:
@@ -168,7 +168,7 @@ def png_pixels(data: bytes, channels: int, bits: int) -> Array:
         alpha = (pixels != key).any(2, keepdims=True) * np.iinfo(pixels.dtype).max
         pixels, has_alpha = np.concatenate([pixels, alpha.astype(pixels.dtype)], 2), True
     pixels = _with_channels(pixels, channels, gamma)
-    if channels == 4 and depth < 8 and not has_alpha:
+    if channels == 4 and depth < 8 and not (has_alpha or scales_alpha):
         pixels[..., 3] = 2**depth - 1  # TensorFlow does not scale the alpha that it adds
     if depth == 16:
         return pixels if bits == 16 else (pixels >> 8).astype(np.uint8)

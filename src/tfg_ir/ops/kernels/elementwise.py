@@ -287,9 +287,16 @@ gradients(
     EluGrad=lambda dy, y: np.where(y < 0, (y + 1) * dy, dy),
     SeluGrad=lambda dy, y: np.where(y < 0, dy * (y + SELU_SCALE_ALPHA), dy * SELU_SCALE),
     SoftplusGrad=lambda dy, x: dy / (np.exp(-x) + 1),
+    SoftsignGrad=lambda dy, x: dy / (1 + np.abs(x)) ** 2,
     TanhGrad=lambda y, dy: dy * (1 - y * y),
     SigmoidGrad=lambda y, dy: dy * y * (1 - y),
     SqrtGrad=lambda y, dy: np.where(dy == 0, 0, 0.5 * dy / np.conj(y)),
     RsqrtGrad=lambda y, dy: np.where(dy == 0, 0, -0.5 * (dy * np.conj(y)) * np.conj(y * y)),
     ReciprocalGrad=lambda y, dy: np.where(dy == 0, 0, -dy * np.conj(y * y)),
 )
+
+
+@kernel("LeakyReluGrad", mode=Mode.NUMERIC)
+def leaky_relu_gradient(dy: Array, x: Array, *, alpha: float) -> Array:
+    same_shape(dy, x)
+    return np.where(x > 0, dy, dy * x.dtype.type(alpha))

@@ -16,6 +16,7 @@ from tfg_ir.ops.kernels.checks import (
     reserve,
     scalar,
     valid_axis,
+    valid_shape,
     vector,
 )
 from tfg_ir.ops.kernels.storage import computable, is_narrow_float, zeros
@@ -67,16 +68,30 @@ def _as_rows(x: Array, depth: int) -> Array:
     return x.reshape(math.prod(x.shape[:depth]), math.prod(x.shape[depth:]))
 
 
+def _kept(indices: Array, shape: tuple[int, ...], policy: str) -> Array | None:
+    """Return which rows of coordinates lie inside `shape`, if others are to be ignored."""
+    require(policy in ("", "DEFAULT", "ERROR", "IGNORE"), f"the policy {policy!r} is unknown")
+    if policy != "IGNORE" or not indices.size or not 0 < indices.shape[-1] <= len(shape):
+        return None
+    return np.asarray(((indices >= 0) & (indices < shape[: indices.shape[-1]])).all(-1))
+
+
 @kernel("GatherNd")
-def gather_nd(params: Array, indices: Array) -> Array:
+def gather_nd(params: Array, indices: Array, *, bad_indices_policy: str = "") -> Array:
     depth = min_rank(indices, 1, "the indices").shape[-1]
     shape = reserve(indices.shape[:-1] + min_rank(params, 1).shape[depth:], params.dtype)
+    if (kept := _kept(indices, params.shape, bad_indices_policy)) is not None and params.size:
+        result = zeros(shape, params.dtype)
+        result[kept] = gather_nd(params, indices[kept])
+        return result
     positions = _flat_positions(indices, params.shape)
     require(params.size or not positions.size, "cannot gather from an empty tensor")
     return _as_rows(params, depth)[positions.ravel()].reshape(shape)
 
 
-def scattered(target: Array, indices: Array, updates: Array, combine: Any = None) -> Array:
+def scattered(
+    target: Array, indices: Array, updates: Array, combine: Any = None, policy: str = ""
+) -> Array:
     """Return a copy of `target` with slices replaced by `updates`, or combined with them by a
     ufunc."""
     min_rank(target, 1)
@@ -86,6 +101,8 @@ def scattered(target: Array, indices: Array, updates: Array, combine: Any = None
     require(updates.shape == wanted, f"the updates must have shape {list(wanted)}")
     is_consistent = depth and bool(indices.size) == bool(updates.size)
     require(is_consistent, "the indices or the updates are empty")
+    if (kept := _kept(indices, target.shape, policy)) is not None and target.size:
+        indices, updates = indices[kept], updates[kept]
     positions = _flat_positions(indices, target.shape).ravel()
     result = _as_rows(target, depth).copy()
     rows = updates.reshape(len(positions), result.shape[1])
@@ -101,16 +118,17 @@ def scattered(target: Array, indices: Array, updates: Array, combine: Any = None
 
 
 @kernel("ScatterNd", mode=Mode.NUMERIC)
-def scatter_nd(indices: Array, updates: Array, shape: Array) -> Array:
-    return scattered(zeros(vector(shape, "the shape"), updates.dtype), indices, updates, np.add)
+def scatter_nd(indices: Array, updates: Array, shape: Array, *, bad_indices_policy: str) -> Array:
+    target = zeros(vector(shape, "the shape"), updates.dtype)
+    return scattered(target, indices, updates, np.add, bad_indices_policy)
 
 
 def _scatter(combine: Any) -> Any:
-    def run(target: Array, indices: Array, updates: Array) -> Array:
+    def run(target: Array, indices: Array, updates: Array, *, bad_indices_policy: str) -> Array:
         if combine in (np.minimum, np.maximum) and target.dtype.kind == "f":
             has_nan = np.isnan(target).any() or np.isnan(updates).any()
             require(not has_nan, "the result for NaN depends on the platform")
-        return scattered(target, indices, updates, combine)
+        return scattered(target, indices, updates, combine, bad_indices_policy)
 
     return run
 
@@ -127,6 +145,15 @@ def where(condition: Array) -> Array:
     mask = computable(condition) != 0
     reserve((int(np.count_nonzero(mask)), condition.ndim), np.int64)
     return np.argwhere(mask)
+
+
+@kernel("UnravelIndex")
+def unravel(indices: Array, dims: Array) -> Array:
+    sizes = valid_shape(vector(dims, "the shape"))
+    require(indices.ndim <= 1 and indices.size, "the indices must be a scalar or a vector")
+    require(sizes and math.prod(sizes) <= np.iinfo(dims.dtype).max, "the shape is out of range")
+    reserve((len(sizes), indices.size), np.int64)
+    return np.array(np.unravel_index(in_range(indices, math.prod(sizes)), sizes))
 
 
 @kernel("OneHot")

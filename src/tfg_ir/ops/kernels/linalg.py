@@ -161,7 +161,10 @@ def solve_triangular(matrix: Array, rhs: Array, *, lower: bool, adjoint: bool) -
 def _fourier(transform: Callable[..., Any], rank: int) -> Callable[..., Any]:
     axes = tuple(range(-rank, 0))
 
-    def run(x: Array, fft_length: Array | None = None) -> Any:
+    def run(
+        x: Array, fft_length: Array | None = None, *, Tcomplex: DType, Treal: DType | None = None
+    ) -> Any:
+        require(Treal is None or 2 * Treal.bits == Tcomplex.bits, "the precisions differ")
         given = list(min_rank(x, rank).shape[-rank:])
         lengths = given if fft_length is None else vector(fft_length, "the length", rank)
         require(min(*lengths, *given) > 0, "empty transforms are not supported")

@@ -15,7 +15,7 @@ from tfg_ir.ops.kernels.table import Mode, kernel
 _HALF = np.float32(0.5)
 
 
-def _round_away(x: Any) -> Any:
+def round_away(x: Any) -> Any:
     """Round halves away from zero, as C's `round` does."""
     return np.trunc(np.asarray(x, np.float64) + np.copysign(0.5, x)).astype(np.float32)
 
@@ -42,7 +42,7 @@ def dequantize(
     step = flushed(np.asarray((high - low) / (most - least)))
     if mode == "MIN_COMBINED":
         return (values - least) * step + low
-    start = low if low == high else _round_away(low / step) * step
+    start = low if low == high else round_away(low / step) * step
     return (start - least * step) + values * step
 
 
@@ -53,7 +53,7 @@ def _fake_quantize(x: Array, low: Any, high: Any, num_bits: int, narrow_range: b
     least, most = np.float32(narrow_range), np.float32(2**num_bits - 1)
     step, steps_per_unit = (high - low) / (most - least), (most - least) / (high - low)
     # The range is moved so that zero is one of its steps.
-    zero = _round_away(np.clip(least - low / step, least, most))
+    zero = round_away(np.clip(least - low / step, least, most))
     low, high = (least - zero) * step, (most - zero) * step
     zero = np.floor(-low * steps_per_unit + _HALF)
     return np.floor((np.clip(x, low, high) - low) * steps_per_unit - zero + _HALF) * step

@@ -25,7 +25,7 @@ from tfg_ir.ops.kernels.checks import (
 from tfg_ir.ops.kernels.indexing import gather_along
 from tfg_ir.ops.kernels.lists import unwrapped
 from tfg_ir.ops.kernels.reductions import counted_rows
-from tfg_ir.ops.kernels.sparse import places_in_rows
+from tfg_ir.ops.kernels.sparse import fill_empty_rows, places_in_rows
 from tfg_ir.ops.kernels.storage import is_integer, zeros
 from tfg_ir.ops.kernels.table import Mode, kernel
 
@@ -156,6 +156,13 @@ def to_sparse(splits: list[Array], values: Array) -> tuple[Array, Array, Array]:
     rows, *inner = np.unravel_index(np.arange(values.size), np.maximum(values.shape, 1))
     indices = np.stack([*(place[rows] for place in places), *inner], 1)
     return indices, values.ravel(), np.array([*sizes, *values.shape[1:]])
+
+
+@kernel("RaggedFillEmptyRows")
+def fill_empty_ragged_rows(rows: Array, values: Array, count: Array, default: Array) -> Any:
+    shape = ranked(count, 0, "the number of rows")[None]
+    indices, *rest = fill_empty_rows(ranked(rows, 1)[:, None], values, shape, default)
+    return indices[:, 0], *rest
 
 
 @kernel("RaggedBincount", mode=Mode.NUMERIC)

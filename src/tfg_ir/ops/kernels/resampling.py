@@ -1,4 +1,4 @@
-"""ScaleAndTranslate, which `tf.image.resize` uses for antialiasing and for its wider filters."""
+"""Ops that resample images: with the filters of `tf.image.resize`, or in perspective."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from tfg_ir.ir.tensors import Array
-from tfg_ir.ops.kernels.checks import require, reserve, reserve_work, vector
+from tfg_ir.ops.kernels.casts import to_integer
+from tfg_ir.ops.kernels.checks import ranked, require, reserve, reserve_work, vector
+from tfg_ir.ops.kernels.quantization import round_away
 from tfg_ir.ops.kernels.resizing import cubic, target_size, weighted
 from tfg_ir.ops.kernels.storage import converted
 from tfg_ir.ops.kernels.table import Mode, kernel
@@ -17,6 +19,7 @@ from tfg_ir.ops.kernels.windows import WORK_OF_A_STEP
 Filter = tuple[float, Callable[[Array], Any]]
 """A radius, and the weight of a pixel at each distance within it."""
 
+_FILL_MODES = ("CONSTANT", "NEAREST", "REFLECT", "WRAP")
 _LEAST_TOTAL = 1000 * np.finfo(np.float32).tiny
 
 
@@ -63,3 +66,65 @@ def scale_and_translate(
         totals = weights.sum(0)
         x = weighted(x, places, np.where(np.abs(totals) >= _LEAST_TOTAL, weights / totals, 0), axis)
     return x
+
+
+def _brought_inside(places: Array, size: int, mode: str) -> Any:
+    """Return where the pixels for these coordinates lie, by the way that the image is continued."""
+    if mode == "CONSTANT":
+        return places
+    if mode != "NEAREST" and size > 1:
+        period = np.float32(2 * size if mode == "REFLECT" else size - 1)
+        rest = places - period * np.trunc(places / period)
+        if mode == "REFLECT":
+            below = np.where(rest < -size, rest + period, -rest - 1)
+            above = np.where(rest >= size, period - rest - 1, rest)
+        else:
+            below = places + size * (np.trunc(-places / period) + 1)
+            above = places - size * np.trunc(places / period)
+        places = np.where(places < 0, below, np.where(places > size - 1, above, places))
+    return np.clip(places, 0, size - 1)
+
+
+def _like(values: Any, dtype: np.dtype[Any]) -> Any:
+    return values.astype(dtype) if dtype.kind == "f" else to_integer(np.asarray(values), dtype)
+
+
+@kernel("ImageProjectiveTransformV2", "ImageProjectiveTransformV3", mode=Mode.NUMERIC)
+def transform(
+    x: Array,
+    transforms: Array,
+    size: Array,
+    fill: Array | None = None,
+    *,
+    interpolation: str,
+    fill_mode: str,
+) -> Any:
+    """Give each pixel the value at the place that a matrix maps it to."""
+    require(interpolation in ("NEAREST", "BILINEAR"), f"{interpolation!r} is no interpolation")
+    require(fill_mode in _FILL_MODES, f"the fill mode {fill_mode!r} is unknown")
+    sizes = target_size(x, size)
+    require(transforms.shape in ((1, 8), (len(x), 8)), "each transform must have 8 numbers")
+    reserve((len(x), *sizes, 4 + x.shape[3]), np.float64)
+    filler = _like(np.float32(0) if fill is None else ranked(fill, 0, "the fill value"), x.dtype)
+    row, column = (np.arange(n, dtype=np.float32) for n in sizes)
+    row, t = row[:, None], transforms.T[..., None, None]
+    depth = t[6] * column + t[7] * row + 1
+    places = [(t[i] * column + t[i + 1] * row + t[i + 2]) / depth for i in (3, 0)]
+    require((np.abs(places) < 2**24).all(), "a pixel is mapped too far away")
+    down, across = (_brought_inside(p, n, fill_mode) for p, n in zip(places, x.shape[1:]))
+
+    def read(i: Array, j: Array) -> Any:
+        is_inside = (i >= 0) & (i < x.shape[1]) & (j >= 0) & (j < x.shape[2])
+        at = (np.where(is_inside, k, 0).astype(np.intp) for k in (i, j))
+        return np.where(is_inside[..., None], x[(np.arange(len(x))[:, None, None], *at)], filler)
+
+    if interpolation == "NEAREST":
+        return read(round_away(down), round_away(across))
+    top, left = np.floor(down), np.floor(across)
+
+    def between(first: Array, second: Array, start: Array, place: Array) -> Any:
+        first, second = converted(first, np.float32), converted(second, np.float32)
+        return (start + 1 - place)[..., None] * first + (place - start)[..., None] * second
+
+    upper, lower = (between(read(i, left), read(i, left + 1), left, across) for i in (top, top + 1))
+    return _like(between(upper, lower, top, down), x.dtype)

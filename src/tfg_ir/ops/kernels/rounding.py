@@ -34,13 +34,13 @@ def _ops(names: str) -> frozenset[str]:
 _EXACT_IF_COMPLEX = _ops("Add AddV2 Sub BiasAdd BiasAddV1")
 _EXACT = _EXACT_IF_COMPLEX | _ops("""Mul Div RealDiv Square Sqrt LeakyRelu
     Floor Ceil Rint Round FloorDiv TruncateDiv Mod TruncateMod FloorMod LinSpace
-    SparseDenseCwiseAdd SparseDenseCwiseMul SparseDenseCwiseDiv RaggedRange""")
+    SparseDenseCwiseAdd SparseDenseCwiseMul SparseDenseCwiseDiv SparseAdd RaggedRange""")
 _EXACT_UNLESS_NARROW = _ops("SquaredDifference Softsign")
 # These choose among exact results, but TensorFlow's vector and scalar code pick different zeros.
 _SELECTIONS = _ops("""Maximum Minimum Max Min Relu Relu6 ReluGrad Relu6Grad ClipByValue Sign MaxPool
     MaxPoolV2 MaxPool3D Dilation2D SegmentMax SegmentMin UnsortedSegmentMax UnsortedSegmentMin
     TensorScatterMin TensorScatterMax MulNoNan DivNoNan Xdivy MaxPoolWithArgmax NthElement
-    SparseReduceMax""")
+    SparseReduceMax SparseSparseMaximum SparseSparseMinimum""")
 # TensorFlow computes these in float32 for half precision too, and rounds once.
 _FUNCTIONS = _ops("""Exp Expm1 Log Log1p Sin Cos Tan Sinh Cosh Tanh Asin Acos Atan Atan2 Asinh Acosh
     Atanh Erf Erfc Pow Inv Reciprocal""")
@@ -58,7 +58,8 @@ _SOLVERS = _ops("""MatrixInverse MatrixSolve MatrixTriangularSolve MatrixDetermi
 _UNBOUNDED = _ops("""LSTMBlockCell BlockLSTM BlockLSTMV2 GRUBlockCell CTCGreedyDecoder Conv
     CombinedNonMaxSuppression AdjustHue AdjustSaturation ScaleAndTranslate AudioSpectrogram Mfcc
     QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4
-    BatchNormWithGlobalNormalization""")
+    BatchNormWithGlobalNormalization SparseSoftmax ImageProjectiveTransformV2
+    ImageProjectiveTransformV3""")
 _NOT_NUMERIC = _ops("Sum Mean Prod Max Min EuclideanNorm")
 
 # Multiples of a dtype's epsilon. The most that was measured is 3.6, and 9.8 for float64.

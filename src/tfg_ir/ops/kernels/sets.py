@@ -11,7 +11,7 @@ import numpy as np
 
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ops.kernels.checks import min_rank, require, reserve
-from tfg_ir.ops.kernels.sparse import places_in_rows, positions_of, require_one_each
+from tfg_ir.ops.kernels.sparse import ordered_positions, places_in_rows
 from tfg_ir.ops.kernels.storage import zeros
 from tfg_ir.ops.kernels.table import kernel
 
@@ -45,17 +45,14 @@ def _dense(x: Array) -> _Sets:
 
 
 def _sparse(indices: Array, values: Array, shape: Array) -> _Sets:
-    positions = positions_of(indices, shape)
-    require_one_each(indices, values)
-    require((np.diff(positions) > 0).all(), "the indices are repeated or out of order")
+    positions = ordered_positions(indices, values, shape)
     return _grouped(positions, values, tuple(shape.tolist()))
 
 
 @kernel("DenseToDenseSetOperation", "DenseToSparseSetOperation", "SparseToSparseSetOperation")
 def combine(*inputs: Array, set_operation: str) -> tuple[Array, Array, Array]:
-    operation = _OPERATIONS.get(str(set_operation).lower())
-    require(operation, f"the set operation {set_operation!r} is unknown")
-    assert operation is not None
+    require(set_operation.lower() in _OPERATIONS, f"the operation {set_operation!r} is unknown")
+    operation = _OPERATIONS[set_operation.lower()]
     a = _sparse(*inputs[:3]) if len(inputs) == 6 else _dense(inputs[0])
     b = _dense(inputs[1]) if len(inputs) == 2 else _sparse(*inputs[-3:])
     require(a.shape == b.shape, f"the sets have the shapes {list(a.shape)} and {list(b.shape)}")

@@ -25,7 +25,7 @@ _MAX_RANKS = {
         5: "Softmax ReverseSequence",
         6: "Pad PadV2",
         8: """Reverse ReverseV2 Slice StridedSlice StridedSliceGrad TensorStridedSliceUpdate
-            ReluGrad Relu6Grad EluGrad SeluGrad SoftplusGrad""",
+            ReluGrad Relu6Grad EluGrad SeluGrad SoftplusGrad SoftsignGrad LeakyReluGrad""",
         12: "BatchMatMul BatchMatMulV2",
     }.items()
     for name in names.split()

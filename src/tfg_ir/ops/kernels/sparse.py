@@ -35,6 +35,20 @@ def require_one_each(indices: Array, values: Array) -> None:
     require(values.shape == indices.shape[:1], "there must be a value for each index")
 
 
+def checked_positions(indices: Array, values: Array, shape: Array) -> Array:
+    """Return the position of each value of a sparse tensor in the flattened dense one."""
+    positions = positions_of(indices, shape)
+    require_one_each(indices, values)
+    return positions
+
+
+def ordered_positions(indices: Array, values: Array, shape: Array) -> Array:
+    """Return what `checked_positions` does, or raise unless the positions ascend."""
+    positions = checked_positions(indices, values, shape)
+    require((np.diff(positions) > 0).all(), "the indices are repeated or out of order")
+    return positions
+
+
 def places_in_rows(lengths: Array) -> tuple[Array, Array]:
     """Return the row and the column of each value, for rows of these lengths."""
     reserve([int(lengths.sum())], np.int64)
@@ -105,8 +119,7 @@ def fill_empty_rows(indices: Array, values: Array, shape: Array, default: Array)
 def sparse_matmul(
     indices: Array, values: Array, shape: Array, b: Array, *, adjoint_a: bool, adjoint_b: bool
 ) -> Array:
-    positions_of(indices, shape)
-    require_one_each(indices, values)
+    checked_positions(indices, values, shape)
     order = slice(None, None, -1 if adjoint_a else 1)
     rows, inner = vector(shape, "the dense shape", 2)[order]
     b = np.conj(ranked(b, 2)).T if adjoint_b else ranked(b, 2)

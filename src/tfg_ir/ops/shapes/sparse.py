@@ -19,6 +19,7 @@ from tfg_ir.ops.shapes.sizes import (
 
 like_input(1, "SparseDenseCwiseAdd SparseDenseCwiseDiv SparseDenseCwiseMul SparseSoftmax")
 like_input(3, "SparseTensorDenseAdd")
+fixed([(UNKNOWN,), (UNKNOWN,)], "RaggedCross")
 fixed((3,), "SerializeSparse")
 fixed((UNKNOWN, 3), "SerializeManySparse")
 fixed([(UNKNOWN, 2), (UNKNOWN,), (2,)], "SparseCross SparseCrossV2 SparseCrossHashed")
@@ -68,6 +69,16 @@ def fill_empty_rows_grad(reverse_index_map: Fact, gradient: Fact) -> Outputs:
 @shape("SparseAdd SparseSlice")
 def same_rank(indices: Fact, values: Fact, dims: Fact, *_: Fact) -> Outputs:
     return _sparse(dims.size)
+
+
+@shape("SparseSplit")
+def split(axis: Fact, indices: Fact, values: Fact, dims: Fact, *, num_split: int) -> Outputs:
+    return [part for part in _sparse(dims.size) for _ in unknown_dims(num_split)]
+
+
+@shape("SparseSparseMaximum SparseSparseMinimum")
+def extreme(indices: Fact, values: Fact, dims: Fact, *_: Fact) -> Outputs:
+    return _sparse(dims.size)[:2]
 
 
 @shape("SparseConcat")
@@ -120,6 +131,11 @@ def sparse_bincount(indices: Fact, values: Fact, dims: Fact, size: Fact, weights
 @shape("RaggedBincount")
 def ragged_bincount(splits: Fact, values: Fact, size: Fact, weights: Fact) -> Shape:
     return (splits.size - 1, size.item)
+
+
+@shape("RaggedFillEmptyRows")
+def fill_empty_ragged_rows(rows: Fact, values: Fact, count: Fact, default: Fact) -> Outputs:
+    return [(UNKNOWN,), (UNKNOWN,), (count.item,), (rows.size,)]
 
 
 @shape("RaggedTensorToSparse")

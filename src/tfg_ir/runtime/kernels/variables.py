@@ -22,7 +22,9 @@ from tfg_ir.ops.kernels.checks import (
 )
 from tfg_ir.ops.kernels.indexing import gather_along, gather_nd, scattered
 from tfg_ir.ops.kernels.lists import unwrapped
+from tfg_ir.ops.kernels.slicing import strided_slice_update
 from tfg_ir.ops.kernels.storage import computable, converted
+from tfg_ir.ops.slices import SliceMasks
 from tfg_ir.runtime.state import Node, Resource, stateful
 
 
@@ -150,10 +152,13 @@ stateful("AssignSub", "AssignSubVariableOp")(_update(np.subtract))
 
 
 def _scatter(combine: Any, by_rows: bool) -> Any:
-    def run(node: Node, handle: Array, indices: Array, updates: Array) -> Variable | None:
+    def run(
+        node: Node, handle: Array, indices: Array, updates: Array, *, bad_indices_policy: str = ""
+    ) -> Variable | None:
         value = min_rank(_current(handle, updates), 1)
         if not by_rows:
-            return _stored(node, handle, scattered(value, indices, updates, combine))
+            changed = scattered(value, indices, updates, combine, bad_indices_policy)
+            return _stored(node, handle, changed)
         shape = reserve(indices.shape + value.shape[1:], value.dtype)
         require(updates.shape in ((), shape), f"the updates must have shape {list(shape)}")
         require(combine is None or value.dtype.kind not in "Ob", "only numbers can be combined")
@@ -178,3 +183,11 @@ for _name, _combine in {
     stateful(f"Scatter{_name}", f"ResourceScatter{_name}")(_scatter(_combine, by_rows=True))
     stateful(f"ScatterNd{_name}", f"ResourceScatterNd{_name}")(_scatter(_combine, by_rows=False))
 stateful("ScatterMul", "ResourceScatterMul")(_scatter(np.multiply, by_rows=True))
+
+
+@stateful("StridedSliceAssign", "ResourceStridedSliceAssign")
+def assign_slice(node: Node, handle: Array, *inputs: Array) -> Variable | None:
+    masks = {name: node.op.attrs[name] for name in SliceMasks._fields}
+    return _stored(
+        node, handle, strided_slice_update(_current(handle, inputs[3]), *inputs, **masks)
+    )
