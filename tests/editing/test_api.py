@@ -221,7 +221,8 @@ def test_the_examples_in_the_manual(tmp_path, monkeypatch):
     model = small()
     model.graph["encoder/relu"].rename("hidden")
     model.save("model.pb")
-    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(example, {})
+    section, names = page.partition("## Edit nodes in Python")[2], {}
+    for example in re.findall(r"```python\n(.*?)```", section, re.DOTALL):
+        exec(example, names)
     close(run(tfg_ir.load("leaky.pb"), "y:0", x=X), [[0.2, -6]])
     close(run(tfg_ir.load("doubling.pb"), "y:0", x=3), 192)

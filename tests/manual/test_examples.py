@@ -100,9 +100,10 @@ def test_the_links_lead_somewhere(page):
 
 
 def test_the_generated_pages_are_current():
-    for name, page in runpy.run_path(str(ROOT / "scripts" / "write_docs.py"))["PAGES"].items():
+    script = runpy.run_path(str(ROOT / "scripts" / "write_docs.py"))
+    for name in script["PAGES"]:
         # Releases of click wrap help differently.
-        written, wanted = (ROOT / "docs" / name).read_text("utf-8"), page()
+        written, wanted = (ROOT / "docs" / name).read_text("utf-8"), script["page"](name)
         assert written.split() == wanted.split(), "run scripts/write_docs.py"
 
 
