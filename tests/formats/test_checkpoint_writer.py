@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfg_ir.errors import FormatError
 from tfg_ir.formats.checkpoint import Entry, open_checkpoint
-from tfg_ir.formats.checkpoint.edited import CheckpointEdits, EditedCheckpoint, Replacement
+from tfg_ir.formats.checkpoint.edited import CheckpointEdits, EditedCheckpoint, NewSlice
 from tfg_ir.formats.checkpoint.writer import write_checkpoint
 from tfg_ir.ir.tensors import BLOCK_ELEMENTS, Tensor
 from tfg_ir.ir.types import FLOAT32
@@ -63,7 +63,7 @@ def test_every_dtype(tmp_path, is_replaced):
         for name, value in new.items()
     }
     values |= {name: Tensor.of([3, 4], name) for name in QUANTIZED}
-    replacements = [Replacement.of(*item) for item in values.items()] if is_replaced else []
+    replacements = [NewSlice.of(*item) for item in values.items()] if is_replaced else []
     reader = rewritten(source, tmp_path / "new", replacements)
     dtypes = tf.train.load_checkpoint(str(source)).get_variable_to_dtype_map()
     assert reader.get_variable_to_dtype_map() == dtypes
@@ -78,7 +78,7 @@ def test_a_variant_is_copied(tmp_path):
     next(iterator)
     state = tf.train.Checkpoint(iterator=iterator, step=tf.Variable(1))
     source = state.write(str(tmp_path / "old"))
-    step = Replacement.of("step/.ATTRIBUTES/VARIABLE_VALUE", Tensor.of(7))
+    step = NewSlice.of("step/.ATTRIBUTES/VARIABLE_VALUE", Tensor.of(7))
     rewritten(source, tmp_path / "new", [step])
     next(iterator)
     state.read(str(tmp_path / "new")).assert_consumed()
@@ -107,7 +107,7 @@ def sharded(tmp_path):
 
 
 def test_slices_of_several_shards_stay_slices(sharded, tmp_path):
-    words = Replacement.of("words", Tensor.of([b"x", b"y", b"z"]))
+    words = NewSlice.of("words", Tensor.of([b"x", b"y", b"z"]))
     reader = rewritten(sharded, tmp_path / "new", [words])
     np.testing.assert_array_equal(reader.get_tensor("grid"), GRID)
     # TensorFlow can read a slice of strings only as it was saved.
@@ -117,10 +117,8 @@ def test_slices_of_several_shards_stay_slices(sharded, tmp_path):
 def test_later_parts_cover_earlier_ones(sharded, tmp_path):
     entry, wanted = Entry("grid", FLOAT32, (6, 4), 96), -GRID
     wanted[1:3] = 7
-    middle = Replacement(entry, ((1, 2), (0, 4)), lambda: Tensor.of(wanted[1:3]))
-    reader = rewritten(
-        sharded, tmp_path / "new", [Replacement.of("grid", Tensor.of(-GRID)), middle]
-    )
+    middle = NewSlice(entry, ((1, 2), (0, 4)), lambda: Tensor.of(wanted[1:3]))
+    reader = rewritten(sharded, tmp_path / "new", [NewSlice.of("grid", Tensor.of(-GRID)), middle])
     np.testing.assert_array_equal(reader.get_tensor("grid"), wanted)
     reader = rewritten(sharded, tmp_path / "part", [middle], ["words"])
     np.testing.assert_array_equal(reader.get_tensor("grid"), np.abs(wanted))
@@ -141,7 +139,7 @@ def test_a_v1_checkpoint_becomes_v2(tmp_path):
 
 def test_an_index_of_many_blocks(tmp_path):
     names = [f"{n * 7919 % 1500}/{'layer' * 100}" for n in range(1500)]
-    values = [Replacement.of(name, Tensor.of(n)) for n, name in enumerate(names)]
+    values = [NewSlice.of(name, Tensor.of(n)) for n, name in enumerate(names)]
     reader = rewritten(save(tmp_path / "old", [("a", 1)]), tmp_path / "new", values)
     assert (tmp_path / "new.index").stat().st_size > 2 * 2**18
     assert [reader.get_tensor(name) for name in names[::7]] == list(range(1500))[::7]
@@ -151,7 +149,7 @@ def test_an_index_of_many_blocks(tmp_path):
 def test_a_large_splat_is_spelled_out(tmp_path):
     ones = np.broadcast_to(np.int8(1), (2 * BLOCK_ELEMENTS + 3,))
     source = save(tmp_path / "old", [("a", 1)])
-    reader = rewritten(source, tmp_path / "new", [Replacement.of("a", Tensor.of(ones))])
+    reader = rewritten(source, tmp_path / "new", [NewSlice.of("a", Tensor.of(ones))])
     np.testing.assert_array_equal(reader.get_tensor("a"), ones)
 
 

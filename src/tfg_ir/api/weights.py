@@ -15,7 +15,7 @@ from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.errors import EditError, Error, NotFoundError, in_file, listing, suggest
 from tfg_ir.formats.checkpoint import Entry
 from tfg_ir.formats.checkpoint.base import OBJECT_GRAPH_KEY
-from tfg_ir.formats.checkpoint.edited import CheckpointEdits, Replacement
+from tfg_ir.formats.checkpoint.edited import CheckpointEdits, NewSlice
 from tfg_ir.formats.checkpoint.slices import parse_specification, touches, whole
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
@@ -128,7 +128,7 @@ class WeightSetter:
         hint = suggest(bare, self.listed) or f"; {command('weights')} lists the names"
         return NotFoundError(f"the model has no weight {name!r}{hint}")
 
-    def _set_variables(self, new: Mapping[str, Replacement]) -> list[str]:
+    def _set_variables(self, new: Mapping[str, NewSlice]) -> list[str]:
         _check_agree(new)
         if self.checkpoint is None:
             self._check_complete(new)
@@ -139,7 +139,7 @@ class WeightSetter:
         self.bundle.checkpoint_edits = edits.replacing(new.values())
         return notes
 
-    def _check_complete(self, new: Mapping[str, Replacement]) -> None:
+    def _check_complete(self, new: Mapping[str, NewSlice]) -> None:
         """Raise unless the new values make a whole checkpoint, for a model that has none."""
         if not self.bundle.format.holds_signatures:
             raise EditError(
@@ -200,14 +200,14 @@ class WeightSetter:
         return found
 
 
-def _replacement(key: str, part: str, new: Weight) -> Replacement:
+def _replacement(key: str, part: str, new: Weight) -> NewSlice:
     own = tuple(size or 0 for size in new.shape or ())
     shape, box = parse_specification(part) if part else (own, whole(own))
     entry = Entry(key, new.dtype, shape, (element_count(shape) or 0) * new.dtype.itemsize)
-    return Replacement(entry, box, new.read)
+    return NewSlice(entry, box, new.read)
 
 
-def _check_agree(new: Mapping[str, Replacement]) -> None:
+def _check_agree(new: Mapping[str, NewSlice]) -> None:
     """Raise if two names stand for the same place in the checkpoint, but have different values."""
     earlier = defaultdict[str, list[str]](list)
     for name, each in new.items():

@@ -17,7 +17,7 @@ from tfg_ir.proto import Message
 
 
 @dataclass(frozen=True, eq=False)
-class Replacement:
+class NewSlice:
     """A new value for a tensor of a checkpoint, or for a part of it."""
 
     entry: Entry
@@ -26,14 +26,14 @@ class Replacement:
     read: Callable[[], Tensor]
 
     @classmethod
-    def of(cls, name: str, tensor: Tensor) -> Replacement:
+    def of(cls, name: str, tensor: Tensor) -> NewSlice:
         """Return a replacement for a whole tensor."""
         entry = Entry(name, tensor.dtype, tensor.shape, tensor.stored_bytes)
         return cls(entry, whole(tensor.shape), partial(_held, tensor))
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickle holds the value, since the file that it comes from may not last.
-        return Replacement, (self.entry, self.box, partial(_held, self.read()))
+        return NewSlice, (self.entry, self.box, partial(_held, self.read()))
 
 
 def _held(tensor: Tensor) -> Tensor:
@@ -44,11 +44,11 @@ def _held(tensor: Tensor) -> Tensor:
 class CheckpointEdits:
     """What is to change in a checkpoint. It is immutable, so copies of a model can share it."""
 
-    replaced: Mapping[str, tuple[Replacement, ...]] = field(default_factory=dict)
+    replaced: Mapping[str, tuple[NewSlice, ...]] = field(default_factory=dict)
     """By key. Where two overlap, the later one counts."""
     dropped: frozenset[str] = frozenset()
 
-    def replacing(self, replacements: Iterable[Replacement]) -> CheckpointEdits:
+    def replacing(self, replacements: Iterable[NewSlice]) -> CheckpointEdits:
         replaced = dict(self.replaced)
         for new in replacements:
             earlier = replaced.get(new.entry.name, ())
@@ -75,7 +75,7 @@ class EditedCheckpoint(Checkpoint):
         stored = {} if source is None else source.entries
         self.entries = {key: entry for key, entry in stored.items() if key not in edits.dropped}
         self.entries.update((key, each[-1].entry) for key, each in edits.replaced.items())
-        self._held: tuple[Replacement, Tensor] | None = None
+        self._held: tuple[NewSlice, Tensor] | None = None
 
     @property
     def files(self) -> list[str]:
@@ -113,7 +113,7 @@ class EditedCheckpoint(Checkpoint):
             return pieces[-1:]
         return [(wanted, overlay(entry.dtype, wanted, pieces))]
 
-    def _value(self, replacement: Replacement, wanted: Box) -> Tensor:
+    def _value(self, replacement: NewSlice, wanted: Box) -> Tensor:
         """Read a new value. If only a slice is wanted, keep the value for the next slice."""
         held, self._held = self._held, None
         if held is None or held[0] is not replacement:

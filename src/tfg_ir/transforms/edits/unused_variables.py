@@ -15,7 +15,7 @@ from tfg_ir.dialect.resources import ResourceKey, resource_key
 from tfg_ir.errors import EditError, listing
 from tfg_ir.formats.checkpoint import Checkpoint
 from tfg_ir.formats.checkpoint.base import OBJECT_GRAPH_KEY
-from tfg_ir.formats.checkpoint.edited import CheckpointEdits, Replacement
+from tfg_ir.formats.checkpoint.edited import CheckpointEdits, NewSlice
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation, erase_all
 from tfg_ir.ir.tensors import Tensor
@@ -83,7 +83,7 @@ def _drop_keys(bundle: ModelBundle, checkpoint: Checkpoint, keys: set[str]) -> N
     edits = (bundle.checkpoint_edits or CheckpointEdits()).dropping(keys)
     stored = object_variables.stored_graph_without(checkpoint, keys)
     if stored is not None:
-        edits = edits.replacing([Replacement.of(OBJECT_GRAPH_KEY, Tensor(STRING, (), (stored,)))])
+        edits = edits.replacing([NewSlice.of(OBJECT_GRAPH_KEY, Tensor(STRING, (), (stored,)))])
     bundle.checkpoint_edits = edits
     for metagraph in bundle.metagraphs:
         if stored is not None:
