@@ -194,6 +194,14 @@ def test_state_as_inputs_and_outputs(tmp_path):
     assert session.run(["y"], {"x": x, report["inputs"]["total"]: state}) == [170]
 
 
+def test_a_plain_network_is_exported_without_importing_what_loops_need(tmp_path):
+    code = "import sys, tfg_ir; tfg_ir.load(sys.argv[1]).export(sys.argv[2]); print(*sys.modules)"
+    line = [sys.executable, "-c", code, CLASSIFIER, tmp_path / "m.onnx"]
+    imported = set(subprocess.run(line, capture_output=True, text=True).stdout.split())
+    assert "tfg_ir.onnx.lowerings.linalg" in imported
+    assert not {"tfg_ir.onnx.lowerings.loops", "tfg_ir.transforms.functionalize.lifter"} & imported
+
+
 def test_without_the_extra_the_error_says_what_to_install(tmp_path):
     code = "import sys; sys.modules['onnx'] = None; from tfg_ir.cli.main import main; main()"
     line = [sys.executable, "-c", code, "export", CLASSIFIER, "-o", tmp_path / "m.onnx"]

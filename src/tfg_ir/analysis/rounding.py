@@ -137,19 +137,19 @@ class Rounding:
             if results:
                 self._computed.add(op)
             for value, estimate in zip(op.outputs, results):
-                self._record(value, estimate)
-                if readers[value]:
-                    known[value] = estimate
+                known[value] = estimate
                 if not self._classify(op) and estimate.array.size <= _REMEMBERED_ELEMENTS:
                     self._exact[value] = estimate
-            for value in op.inputs:
-                readers[value] -= 1
-                if not readers[value]:
-                    known.pop(value, None)
+            readers.subtract(op.inputs)
+            for value in (*op.inputs, *op.outputs):
+                if not readers[value] and value in known:
+                    self._record(value, known.pop(value))
         return unstable
 
     def _record(self, value: Value, estimate: Estimate) -> None:
-        is_equal, is_close = estimate.compare()
+        """Note how a value differs, once its readers have been evaluated. How far it does matters
+        only if it leaves the part."""
+        is_equal, is_close = estimate.compare() if self._leaves(value) else (True, True)
         for values, belongs in (
             (self._sources, estimate.is_source),
             (self._differing, estimate.trials is not None),

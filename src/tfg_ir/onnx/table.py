@@ -37,8 +37,8 @@ _custom: dict[str, Lowering] = {}
 _loading = RLock()
 """Held to look a lowering up, so that none is from a module that another thread has half run."""
 _COMMON_FAMILIES = (
-    *("array", "convolution", "elementwise", "indexing", "layers", "linalg", "pooling"),
-    *("recognised", "reductions", "slicing"),
+    *("activations", "array", "convolution", "elementwise", "indexing", "layers", "linalg"),
+    *("pooling", "recognised", "reductions", "slicing"),
 )
 """The other modules are imported only for an op that these lack."""
 

@@ -82,7 +82,7 @@ def flushed(x: Array) -> Array:
     if stored.size <= _FEW and not any(0 < abs(n) < smallest for n in stored.ravel().tolist()):
         return x
     denormal = (stored < smallest) & (stored > -smallest) & (stored != 0)
-    if not denormal.any():
+    if not np.count_nonzero(denormal):  # which starts sooner than `any`
         return x
     return expand(np.where(denormal, stored * x.dtype.type(0), stored), x.shape)
 
