@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, cast
 
 
 class Error(Exception):
-    """An error in a file, a model or a request, with its place where that is known."""
+    """An error in a file, a model or a request, with its location if that is known."""
 
     def __init__(
         self,
@@ -42,7 +42,7 @@ class FormatError(Error):
 
 
 class ParseError(FormatError):
-    """Text breaks its grammar."""
+    """A text file has a syntax error."""
 
 
 class BareCheckpointError(FormatError):
@@ -54,7 +54,7 @@ class VerifyError(Error):
 
 
 class EditError(Error):
-    """A change was refused, and nothing changed."""
+    """An edit was refused, and the model is unchanged."""
 
 
 class NotFoundError(Error, KeyError):
@@ -74,7 +74,7 @@ class ExportError(Error):
 
 
 class LimitError(Error):
-    """The input is past one of the limits in `tfg_ir.limits`."""
+    """The input exceeds one of the limits in `tfg_ir.limits`."""
 
 
 class ArgumentError(Error, TypeError):
@@ -138,9 +138,12 @@ def describe_exception(cause: BaseException, file: str) -> str:
     return f"{type(cause).__name__}: {cause}" + (f" (at {file}:{lines[-1]})" if lines else "")
 
 
-def listing(names: Sequence[str], most: int) -> str:
-    """Return the first names in quotes, with dots for any others."""
-    return ", ".join([*map(repr, names[:most]), *["..."] * (len(names) > most)])
+def listing(names: Iterable[str], most: int | None = None) -> str:
+    """Return the names in quotes. Any after the first `most` are only counted."""
+    given = list(names)
+    shown = given[:most]
+    others = f" and {len(given) - len(shown):,} more" if len(given) > len(shown) else ""
+    return ", ".join(map(repr, shown)) + others
 
 
 def suggest(name: str, choices: Iterable[str]) -> str:

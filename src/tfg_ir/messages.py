@@ -57,6 +57,11 @@ def command(words: str, method: str = "") -> str:
     return _listener.get().command(words, method or words)
 
 
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """Spell a count with its noun: `1 node`, `2,048 nodes`. The plural adds an s by default."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
 def tell(notes: Iterable[str]) -> None:
     """Pass on the notes of a job whose result has no place for them."""
     for note in notes:

@@ -88,7 +88,7 @@ def refuse(x):
     [
         (lambda x: 1 / 0, r"kernel of Faulty failed: ZeroDivisionError.*test_custom_ops.py:\d+"),
         (lambda x: x.__iadd__(1), "read-only"),
-        (lambda x: (x, x), "must return 1 outputs, not 2"),
+        (lambda x: (x, x), "must return 1 output, not 2"),
         (lambda x: "text", "must return float32"),
         (lambda x, *, scale: x, "lacks the attribute 'scale'"),
         (refuse, "not today"),

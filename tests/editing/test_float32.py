@@ -76,6 +76,6 @@ def test_variables_and_traced_functions_keep_their_dtypes_until_frozen(tmp_path)
         close(result, expected, 1e-2)
 
     frozen = tfg_ir.load(path).freeze(float32=True, saved_model=True, check=True)
-    assert narrow_nodes(frozen) == [] and any("before it was widened" in n for n in frozen.notes)
+    assert narrow_nodes(frozen) == [] and any("converted to float32" in n for n in frozen.notes)
     frozen.save(tmp_path / "frozen")
     close(serve(tmp_path / "frozen", x.astype(np.float32)), expected, 1e-2)

@@ -105,7 +105,7 @@ def test_signatures_are_renamed_and_dropped(tfg, source, tmp_path):
     swap = "--rename-signature serving_default=look_up --rename-signature look_up=serving_default"
     status, text, _ = tfg("edit", source, "-o", out, *swap.split(), "--drop-signature", "branch")
     assert status == 0
-    assert "2  signatures renamed" in text
+    assert "signatures renamed  2" in text
     loaded = Loaded(out)
     loaded.check("look_up", {"x": X}, y=2 * HIDDEN, z=HIDDEN + 1)
     loaded.check("serving_default", {"words": WORDS}, ids=[71], text=b"a\nb\n")

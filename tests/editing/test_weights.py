@@ -117,7 +117,7 @@ def test_saving_over_the_source(model):
         ("kernel", [["1", "2"]] * 3, "is float32, which cannot hold"),
         ("kernel", None, "which cannot hold None"),
         ("layer/kernel/.ATTRIBUTES/VARIABLE_VALUE", KERNEL[0], "has the shape"),
-        ("bias/.ATTRIBUTES/VARIABLE_VALUE", [3, 3], "are stored in one place"),
+        ("bias/.ATTRIBUTES/VARIABLE_VALUE", [3, 3], "are the same tensor"),
     ],
 )
 def test_a_refusal_changes_nothing(sources, name, value, message):
@@ -158,7 +158,7 @@ def test_archives_of_other_writers(tfg, model, tmp_path):
         done = tfg(
             "edit", model, "-o", tmp_path / "out", "--load-weights", tmp_path / name, "--json"
         )
-        assert done.json["changes"] == {"variable set": 1}
+        assert done.json["changes"] == {"variables set": 1}
         found = tf.train.load_variable(str(tmp_path / "out/variables/variables"), KEY)
         np.testing.assert_array_equal(found, -KERNEL)
 
@@ -215,12 +215,12 @@ def test_from_a_checkpoint_of_training(model, tmp_path):
     state = tf.train.Checkpoint(net=linear(-KERNEL, "other_name"), step=tf.Variable(3))
     changed = tfg_ir.load(model).edit(load_weights=state.save(str(tmp_path / "ckpt")))
     np.testing.assert_allclose(output(changed), -X @ KERNEL)
-    assert "no place for: 'step/" in changed.summary["notes"][0]
+    assert "in the model: 'step/" in changed.summary["notes"][0]
     partial = tf.train.Checkpoint(bias=tf.Variable([1.0, 1]), kernal=tf.Variable(KERNEL))
     with pytest.raises(tfg_ir.NotFoundError, match="no value for 'kernel'"):
         tfg_ir.load(model).edit(load_weights=partial.write(str(tmp_path / "partial")))
     unrelated = tf.train.Checkpoint(step=tf.Variable(3)).write(str(tmp_path / "unrelated"))
-    with pytest.raises(tfg_ir.NotFoundError, match="no tensor of this checkpoint has the key"):
+    with pytest.raises(tfg_ir.NotFoundError, match="no tensor in this checkpoint matches"):
         tfg_ir.load(model).edit(load_weights=unrelated)
 
 

@@ -44,7 +44,7 @@ def frozen_for_serving(model, **options):
     ("options", "rows", "limit"),
     [
         ({}, 1, "applied `inference=` to the original too"),
-        ({"batch": "dynamic", "optimize": True}, 5, "only the sizes that the original takes"),
+        ({"batch": "dynamic", "optimize": True}, 5, "only at sizes that the original"),
         ({"shape": {"x": [4, 3]}, "optimize": True}, 4, "before its inputs were resized"),
     ],
 )
@@ -77,7 +77,7 @@ def test_skip_reaches_the_optimizer(model):
         for skip in ([], "remove-identity")
     )
     assert skipped.count("Identity") > plain.count("Identity")
-    with pytest.raises(EditError, match="`skip=` goes with `optimize=`"):
+    with pytest.raises(EditError, match="`skip=` can only be used with `optimize=`"):
         frozen_for_serving(model, skip="inline")
 
 

@@ -35,7 +35,7 @@ def relu(model):
     ("call", "words"),
     [
         (lambda m: m.freeze(output="scores"), "no option 'output'; did you mean 'outputs'"),
-        (lambda m: m.run(np.zeros(3)), "`feeds` takes a dict by name, not array"),
+        (lambda m: m.run(np.zeros(3)), "`feeds` takes a dict with names as keys, not array"),
         (lambda m: m.extract(outputs=[relu(m)]), "each item a string"),
         (lambda m: m.edit(inference="no"), "takes True or False"),
         (lambda m: m.diff("other.pb"), "`other` takes a Model"),

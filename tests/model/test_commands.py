@@ -189,3 +189,16 @@ def test_a_closed_pipe_ends_quietly(tmp_path):
     with subprocess.Popen([*TFG, "print", tmp_path / "a.pb"], **pipes) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+def test_a_command_that_cannot_write_onnx_names_the_one_that_can(tfg, tf1_model, tmp_path):
+    done = tfg("edit", tf1_model, "-o", tmp_path / "x.onnx", "--clear-devices")
+    assert done.status == 1 and "cannot write ONNX; use `tfg export`" in done.err
+
+
+def test_a_long_name_does_not_move_the_columns_of_a_table(capsys):
+    from tfg_ir.cli.render import print_table
+
+    print_table([("x", "float32", "[1]"), ("y" * 70, "int32", "[2]")], indent=2)
+    lines = capsys.readouterr().out.splitlines()
+    assert lines == ["  x  float32  [1]", "  " + "y" * 70, "     int32    [2]"]

@@ -54,7 +54,7 @@ def test_around(tfg, tmp_path):
     chain(f"n{i}" for i in range(50)).save(path := tmp_path / "g.pb")
     dot = tfg("draw", path, "--around", "n20:0", "--radius", 1, "-o", "-").out
     assert re.findall(r">(n\d+)<", dot) == ["n19", "n20", "n21"]
-    assert dot.count("1 more linked") == 2
+    assert dot.count("1 more neighbour<") == 2
     assert "did you mean" in tfg("draw", path, "--around", "n200", "-o", "-").err
 
 

@@ -77,7 +77,7 @@ def test_examples_are_built_from_json(tfg, saved, tmp_path):
         ('{"zzz":1}', 1, "the features are: 'age', 'grid'"),
         ('[{"age":1},2]', 1, "Example 2 of 2: it must hold features by name"),
         ("{age:1}", 1, "is not valid JSON"),
-        ('{"age":1,"zzz":1}', 0, "left out what the model does not parse: 'zzz'"),
+        ('{"age":1,"zzz":1}', 0, "ignored the features that the model does not parse: 'zzz'"),
     ],
 )
 def test_an_example_is_checked_against_the_features(tfg, saved, value, status, message):

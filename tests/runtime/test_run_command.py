@@ -60,7 +60,7 @@ def test_a_random_feed_is_seeded(tfg, graph):
         ("n=1", "this input needs a feed: 'x' (float32 [?, 2]); use --feed x=VALUE"),
         ("x=[1,2,3]", "cannot feed 'x': it takes [?, 2], not [3]"),
         ("x=[[1],[2,3]]", "not a rectangular array"),
-        ("x=word", "'word' is no literal"),
+        ("x=word", "'word' is not a literal"),
         ("x=random:999999x999999", "above the limit"),
         ("x=random:two", "not a shape"),
         ("n=1.5", "it takes int32"),

@@ -161,7 +161,7 @@ def _describe(hint: Any) -> str:
         return " or ".join(map(repr, parts))
     if kind is Mapping:
         values = "" if parts[1] in (Any, object) else f" (each value {_describe(parts[1])})"
-        return f"a dict by name{values}"
+        return f"a dict with names as keys{values}"
     if _is_listing(hint):
         return "a pair" if kind is tuple else f"a list (each item {_describe(parts[0])})"
     return _WORDS.get(kind) or ("a function" if kind is Callable else f"a {kind.__name__}")

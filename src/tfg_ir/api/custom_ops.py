@@ -17,9 +17,9 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 def register_op(op_def: str | Any) -> None:
     """Define a custom op for every model that is loaded or built from now on.
 
-    `op_def` is TensorFlow's `OpDef`, as a message or in its text format. Unless it says
-    `is_stateful: true`, the op's nodes may be merged, moved and removed. Registering the same
-    definition again does nothing, and a name cannot be given another.
+    `op_def` is an `OpDef` proto, or its text format. Unless it says `is_stateful: true`, the op's
+    nodes may be merged, moved and removed. Registering the same definition again does nothing, but
+    a different definition with the same name is an error.
     """
     if isinstance(op_def, str):
         encoded = parse_text(op_def, "OpDef")
@@ -32,7 +32,7 @@ def register_op(op_def: str | Any) -> None:
 
 
 def shape_rule(*names: str) -> Callable[[_F], _F]:
-    """Declare the shape rule of these ops, in the place of any earlier one.
+    """Declare the shape rule of these ops, replacing any earlier rule.
 
     The function gets a `Fact` for each input (a list for a list), and the attributes that it has
     keyword-only parameters for. It returns the output's shape or, if the op may have several
@@ -43,7 +43,7 @@ def shape_rule(*names: str) -> Callable[[_F], _F]:
 
 
 def kernel(*names: str) -> Callable[[_F], _F]:
-    """Declare how to compute these ops, in the place of any earlier kernel.
+    """Declare how to compute these ops, replacing any earlier kernel.
 
     The function gets a read-only array for each input (a list for a list), and the attributes that
     it has keyword-only parameters for. It returns the output, or a tuple of them, which are

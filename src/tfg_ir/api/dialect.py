@@ -20,8 +20,11 @@ _Op = TypeVar("_Op", bound=Operation)
 
 @imports_lazily
 def parse(text: str) -> Module:
-    """Read TFG text, in the custom or the generic form; `str(module)` is the way back. It raises
-    `ParseError`, and does not verify."""
+    """Parse TFG text, in the custom or the generic form, and return its module.
+
+    It raises `ParseError` for bad syntax, and does not verify the module. `str(module)` prints it
+    again.
+    """
     from tfg_ir.text import parser
 
     expect(text, str, "parse() takes TFG text")
@@ -54,24 +57,27 @@ def verify(op: Operation) -> list[Diagnostic]:
 
 
 def topological_order(ops: Graph | Region | Block) -> list[Operation]:
-    """Return the nodes, each after those that it or its regions read. A terminator is left out, and
-    a loop of TensorFlow 1 is cut after its `NextIteration`."""
+    """Return the nodes in an order in which producers come before their consumers.
+
+    Values that a node's regions capture count as its operands. The terminator is left out, and the
+    back edges of `NextIteration` nodes are ignored.
+    """
     block = ops.body if isinstance(ops, Graph) else ops.block if isinstance(ops, Region) else ops
     expect(block, Block, "topological_order() takes a graph, a region or a block")
     return [op for op in traversal.topological_order(block) if op is not block.terminator]
 
 
 def captures(region: Region) -> list[Value]:
-    """Return the values, control tokens too, that a region reads from outside, in order of use."""
+    """Return the tensors and control tokens that a region reads from outside, in order of use."""
     expect(region, Region, "captures() takes one of a node's `regions`")
     return traversal.captures(region)
 
 
 def clone(op: _Op, mapping: dict[Value, Value] | None = None) -> _Op:
-    """Return a deep copy of a node, a function or a module, which is in no block.
+    """Return a deep copy of a node, a function or a module, which is not yet in any block.
 
-    Its operands go through `mapping`, which gains the copy of each value. A copied node is a user
-    of its operands from the start, so hand it to `Builder.insert`.
+    Operands are looked up in `mapping`, to which the copy of each value is added. A copied node
+    already uses its operands, so pass it to `Builder.insert`.
     """
     expect(op, Operation, "clone() takes a node, a function or a module")
     if mapping is not None:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 def freeze(bundle: ModelBundle, options: FreezeOptions) -> Frozen:
     """Return a frozen copy of one metagraph, optimized and checked if the options say so."""
     if listed(options.skip) and not options.optimize:
-        raise EditError(f"{option('skip')} goes with {option('optimize')}")
+        raise EditError(f"{option('skip')} can only be used with {option('optimize')}")
     job = FreezeJob(bundle, options, saved_model=options.saved_model)
     frozen = job.run(tidy=not options.optimize)
     with working_on(bundle):
@@ -106,10 +106,10 @@ class FreezeJob:
         for key, endpoints in signatures.items():
             set_signature(view, key, endpoints, source)
             # Feeds are made up for the original, which may record no shape for a cut.
-            cut = {end.label: end for end in comparable.endpoints[key].inputs}
-            for end in endpoints.inputs:
-                if recorded_shape(value := end.value(view.graph)) is None:
-                    found = cut[end.label].value(comparable.bundle.metagraph().graph)
+            cut = {endpoint.label: endpoint for endpoint in comparable.endpoints[key].inputs}
+            for endpoint in endpoints.inputs:
+                if recorded_shape(value := endpoint.value(view.graph)) is None:
+                    found = cut[endpoint.label].value(comparable.bundle.metagraph().graph)
                     set_shape(value, recorded_shape(found))
         options, init = edits.options, frozen.usage.init
         notes = edits.prepare_reference(view)
@@ -135,7 +135,9 @@ class FreezeJob:
             )
         report.notes += [*notes, *stages.notes]
         if frozen.usage.state:
-            report.notes.append("the check covers the first call, not the state that it hands on")
+            report.notes.append(
+                "the check covers only the first call, and not the state that it passes to the next"
+            )
         frozen.check = str(report)
         frozen.bundle.notes += [*report.notes, frozen.check]
 
@@ -151,7 +153,7 @@ def _signatures(
         keys = usual.signatures
     if (inputs or outputs) and len(keys) > 1:
         raise EditError(
-            f"{option('inputs')} and {option('outputs')} go with one signature, not with several"
+            f"{option('inputs')} and {option('outputs')} can only be used with a single signature"
         )
     # Outputs that are all nodes make a new signature. Any others select from one that is there.
     is_new = not keys and bool(outputs) and all(usual.is_node(name) for _, name in outputs)

@@ -187,11 +187,14 @@ class FreezeEdits:
             if new != old and not endpoint.calls:
                 _narrow(view, endpoint, _merged(old, new))
         if self._is_widened:
-            note = f"the check compared the model before it was widened{ran}"
+            note = f"the check compared the model before it was converted to float32{ran}"
             return Stages(self._unedited, fitting, self._edited, [note])
         if all(_merged(old, new) == new for _, old, new in shapes):
             return Stages(frozen.bundle, feeds, None, [])
-        note = "the check compared only the sizes that the original takes, and ran one other"
+        note = (
+            "the check compared the models only at sizes that the original accepts; "
+            "it also ran the result at one other size"
+        )
         return Stages(frozen.bundle, fitting, self._edited, [note])
 
 

@@ -89,7 +89,7 @@ def _side(
             f"a joined graph cannot hold its variables or assets; run {command('freeze')} first"
         )
     if metagraph.signatures or metagraph.has_collections:
-        notes.append("signatures and collections are left out")
+        notes.append("the joined graph does not keep signatures or collections")
     resolver, graph = Resolver(metagraph), metagraph.graph
     found = [endpoint for name in names for endpoint in resolver.find(name, side)]
     if len(found) != len(names):

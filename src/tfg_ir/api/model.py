@@ -25,6 +25,7 @@ from tfg_ir.dialect.names import Names, Tensors
 from tfg_ir.errors import EditError, FormatError
 from tfg_ir.formats.files import PathLike
 from tfg_ir.formats.table import Format, is_onnx, output_format
+from tfg_ir.messages import counted
 from tfg_ir.reports.schema import Severity
 
 if TYPE_CHECKING:
@@ -61,10 +62,11 @@ def load(
     tags: Names | None = None,
     op_list: PathLike | Any | None = None,
 ) -> Model:
-    """Read a model, exactly as it is, in whatever format it has.
+    """Read a model in any supported format, without changing it.
 
-    `source` is a path, a file's bytes, or TensorFlow's `GraphDef`, `MetaGraphDef` or `SavedModel`.
-    With `tags`, only that metagraph is kept. `op_list` is an `OpList` that defines custom ops.
+    `source` is a path, the bytes of a file, or a `GraphDef`, `MetaGraphDef` or `SavedModel` proto.
+    With `tags`, only the metagraph with those tags is kept. `op_list` is an `OpList` that defines
+    custom ops.
     """
     model = Model(read_bundle(source, op_list))
     return model if tags is None else model.select(tags)
@@ -72,11 +74,11 @@ def load(
 
 @public_methods
 class Model:
-    """Graphs, with their signatures, variables and side files.
+    """A TensorFlow model: its graphs, signatures, variables and assets.
 
-    `load` reads one; `Model()` is empty, and `Model(graph)` holds a graph that was built in Python.
-    Of several metagraphs, `graph`, `module`, `functions` and `signatures` show the one tagged
-    `serve`; `select` gives the others.
+    `load` reads one, `Model()` is empty, and `Model(graph)` holds a graph that was built in Python.
+    If it has several metagraphs, `graph`, `module`, `functions` and `signatures` refer to the one
+    tagged `serve`; use `select` for the others.
     """
 
     def __init__(self, contents: Graph | Module | ModelBundle | None = None) -> None:
@@ -88,7 +90,7 @@ class Model:
 
     @property
     def format(self) -> Format:
-        """The format that it was read from."""
+        """The format that the model was read from."""
         return self.bundle.format
 
     @property
@@ -109,7 +111,7 @@ class Model:
 
     @property
     def signatures(self) -> Mapping[str, Signature]:
-        """The ways to call it, by key. The result cannot be changed."""
+        """The signatures by key, as a read-only mapping."""
         advice = "use with_signature(), or edit() to rename or drop what it has"
         found = {
             key: each._replace(
@@ -125,7 +127,10 @@ class Model:
         return [metagraph.tags for metagraph in self.bundle.metagraphs]
 
     def select(self, tags: Names | None) -> Model:
-        """Return a model of only the metagraph with these tags. Edits to its graph show in both."""
+        """Return a model that has only the metagraph with these tags.
+
+        The two models share that graph, so an edit to one changes both.
+        """
         return Model(self.bundle.with_metagraphs([self.bundle.metagraph(tags)]))
 
     def copy(self) -> Model:
@@ -138,29 +143,30 @@ class Model:
         """Return a copy with a new signature, ready to be saved as a SavedModel.
 
         Tensors are given as `{key: name}` or as names. Any tensor may be an input; by default, the
-        inputs are the Placeholders that the outputs need. `signature` is its key, and signatures
-        with other keys stay.
+        inputs are the Placeholders that the outputs need. `signature` is the key of the new
+        signature. Signatures with other keys are kept.
         """
         from tfg_ir.api.signature import with_signature
 
         return Model(with_signature(self.bundle, inputs, outputs, signature))
 
     def verify(self) -> list[Diagnostic]:
-        """Return every diagnostic of the model; none if it is sound."""
+        """Return the model's errors and warnings. The list is empty if it has none."""
         from tfg_ir.reports.diagnostics import model_diagnostics
 
         return model_diagnostics(self.bundle)
 
     def info(self) -> InfoReport:
-        """Return what `tfg info --json` prints."""
+        """Return the model's signatures, variables and op counts, as `tfg info --json` does."""
         from tfg_ir.reports.info import model_info
 
         return model_info(self.bundle)
 
     def list_nodes(self, glob: str = "*", *, signature: str | None = None) -> list[NodeReport]:
-        """Return the nodes that can be named as inputs or outputs, with their inferred types.
+        """Return the nodes that can be used as inputs or outputs, with their inferred types.
 
-        They are those of the main graph, and of the functions that the signature calls once.
+        These are the nodes of the main graph, and of each function that the signature calls exactly
+        once.
         """
         from tfg_ir.api.reports import list_nodes
 
@@ -168,36 +174,38 @@ class Model:
 
     @takes(OptimizeOptions)
     def optimize(self, options: OptimizeOptions) -> OptimizeReport:
-        """Simplify the model in place, with the default pipeline and your `rules`, or with
-        `passes`.
+        """Optimize the model in place, and return a report.
 
-        `inputs` stay feedable and `outputs` fetchable; by default, every sink is an output. With
-        `check`, it is run before and after, and if the results differ it is put back as it was.
+        It runs the default pipeline with any extra `rules`, or else the given `passes`. `inputs`
+        stay feedable and `outputs` stay fetchable; by default, every node without a consumer is an
+        output. With `check`, the model is run before and after. If the results differ, the model is
+        restored and an error is raised.
         """
         from tfg_ir.api.optimize import optimize
 
         return optimize(self.bundle, options)
 
     def rewrite(self, *rules: Rule, inputs: Tensors = (), outputs: Tensors = ()) -> dict[str, int]:
-        """Apply these rules and nothing else, in place. Returns how often each fired."""
+        """Apply only these rewrite rules, in place, and return how often each was applied."""
         from tfg_ir.api.rewrite import rewrite
 
         return rewrite(self.bundle, rules, inputs, outputs)
 
     def explain(self, rule: Rule, node: str | Operation) -> str:
-        """Return why a rule does not rewrite a node, or that it does."""
+        """Return a description of why a rule does or does not rewrite a node."""
         from tfg_ir.api.rewrite import explain
 
         return explain(self.bundle, rule, node)
 
     @takes(FreezeOptions)
     def freeze(self, options: FreezeOptions) -> FrozenModel:
-        """Return a new model whose variables are constants, cut down to what its outputs need.
+        """Return a new model whose variables are constants, pruned to what its outputs need.
 
-        Its inputs and outputs are those of a `signature`, or those that are named. With
-        `state_as_io`, variables that it writes become inputs and outputs too. With `raw_features`,
-        it takes an input for each feature in the place of serialized Examples. With `saved_model`
-        it is made to be saved as one, and by default keeps every signature.
+        Its inputs and outputs are those of `signature`, or else `inputs` and `outputs`. With
+        `state_as_io`, each variable that the model updates becomes an extra input and output. With
+        `raw_features`, it has an input for each feature instead of serialized Examples. With
+        `saved_model`, the result is prepared for saving as a SavedModel, and by default keeps every
+        signature.
         """
         from tfg_ir.api.freeze import freeze
 
@@ -205,10 +213,11 @@ class Model:
 
     @takes(ExportOptions)
     def export(self, options: ExportOptions) -> ExportReport:
-        """Write it as ONNX, frozen and optimized, or raise an error that lists what cannot be.
+        """Freeze and optimize a copy of the model, and write it to an ONNX file.
 
-        It takes the options of `freeze`. `nchw` names inputs and outputs that are to have their
-        channels first.
+        It takes the options of `freeze`. `nchw` names the inputs and outputs that are to have the
+        NCHW layout. If any op cannot be exported, the error lists all such ops and nothing is
+        written.
         """
         from tfg_ir.api.export import export
 
@@ -223,8 +232,10 @@ class Model:
         tags: Names | None = None,
         checkpoint: PathLike | None = None,
     ) -> dict[str, Array]:
-        """Evaluate the model with NumPy. Feeds and outputs are a signature's keys, or tensors'
-        names."""
+        """Run the model with NumPy, and return its outputs by name.
+
+        Feeds and outputs are named by signature key or by tensor.
+        """
         from tfg_ir.api.run import run
 
         return run(
@@ -234,14 +245,20 @@ class Model:
     def extract(
         self, *, inputs: Tensors = (), outputs: Tensors, saved_model: bool = False
     ) -> EditedModel:
-        """Return a new model of what `outputs` need, given `inputs`, which become Placeholders."""
+        """Return the subgraph that computes `outputs` from `inputs`, as a new model.
+
+        The inputs become Placeholders.
+        """
         from tfg_ir.api.extract import extract
 
         return EditedModel(*extract(self.bundle, inputs, outputs, saved_model))
 
     @takes(EditOptions)
     def edit(self, options: EditOptions) -> EditedModel:
-        """Return a new model with the changes that `tfg edit` makes. All names are the old ones."""
+        """Return a new model with the changes that `tfg edit` makes.
+
+        Renaming is done last, so every option takes the original names.
+        """
         from tfg_ir.api.edit import edit
 
         return EditedModel(*edit(self.bundle, options))
@@ -253,22 +270,23 @@ class Model:
         connect: Mapping[str, str] | Iterable[tuple[str, str]] = (),
         saved_model: bool = False,
     ) -> EditedModel:
-        """Return a new model of both graphs. `connect` pairs tensors of this with inputs of
-        `other`."""
+        """Return a new model that contains both graphs.
+
+        `connect` maps tensors of this model to inputs of `other`.
+        """
         from tfg_ir.api.join import join
 
         return EditedModel(*join(self.bundle, other.bundle, connect, saved_model))
 
     @takes(CostOptions)
     def cost(self, options: CostOptions) -> CostReport:
-        """Return the parameters, FLOPs and bytes of one call, in all and by op and scope."""
+        """Return the parameters, FLOPs and bytes of one run: in total, by op and by scope."""
         from tfg_ir.api.reports import cost
 
         return cost(self.bundle, options)
 
     def diff(self, other: Model) -> list[Change]:
-        """Return the nodes, weights, signatures and files that differ; none if the two mean the
-        same."""
+        """Return the nodes, weights, signatures and files that differ between two models."""
         from tfg_ir.api.reports import diff
 
         return diff(self.bundle, other.bundle)
@@ -281,34 +299,41 @@ class Model:
         outputs: Tensors | None = None,
         signature: str | None = None,
     ) -> RunDifference:
-        """Run both on the same inputs. `mismatch` names the first tensor that differs, if any."""
+        """Run both models on the same inputs, and compare their outputs.
+
+        In the result, `mismatch` names the first tensor that differs, if any does.
+        """
         from tfg_ir.api.reports import run_difference
 
         return run_difference(self.bundle, other.bundle, feeds, outputs, signature)
 
     @takes(DrawOptions)
     def draw(self, options: DrawOptions) -> str:
-        """Return the picture in DOT. With `path`, also write it as `.svg`, `.png`, `.pdf` or
-        `.dot`.
+        """Return a picture of the graph in the DOT language.
 
-        Of a model with signatures it shows what one of them needs, unless `everything` is set.
+        With `path`, it is also written as `.svg`, `.png`, `.pdf` or `.dot`. If the model has
+        signatures, only the nodes that one signature needs are drawn, unless `everything` is set.
         """
         from tfg_ir.api.reports import draw
 
         return draw(self.bundle, options)
 
     def scan(self, *, fail_on: Severity = "low", allow: str | Iterable[str] = ()) -> list[Finding]:
-        """Return each node that touches files, the network or Python, and each custom op.
+        """Return the nodes that can reach files, the network or Python, and the custom ops.
 
-        The worst come first. Those less severe than `fail_on`, and those of the ops in `allow`, are
-        left out, so the list is empty exactly if `tfg scan` would exit with 0. Nothing is run.
+        The most severe come first. Findings less severe than `fail_on`, and those of the ops in
+        `allow`, are left out, so the list is empty exactly when `tfg scan` would exit with 0.
+        Nothing is run.
         """
         from tfg_ir.api.reports import scan
 
         return scan(self.bundle, fail_on, allow)
 
     def weights(self, *, checkpoint: PathLike | None = None) -> dict[str, Weight]:
-        """Return variables, then constants, by name. Each is read when its `numpy()` is called."""
+        """Return the variables and then the constants, by name.
+
+        A value is read only when its `numpy()` is called.
+        """
         from tfg_ir.api.reports import weights
 
         return weights(self.bundle, checkpoint)
@@ -324,10 +349,10 @@ class Model:
         return self
 
     def save(self, path: PathLike, format: str | None = None) -> list[str]:
-        """Write it, whole or not at all. Returns notes on what the format could not hold.
+        """Write the model atomically, and return notes on anything that the format dropped.
 
         By default the suffix gives the format: `.pb`, `.pbtxt`, `.meta`, `.mlir`, or none for a
-        SavedModel folder. For `.onnx`, this is `export` with its defaults.
+        SavedModel folder. For `.onnx`, this calls `export` with its default options.
         """
         from tfg_ir.bundle.writer import follow_save, save_bundle
 
@@ -340,15 +365,17 @@ class Model:
         return notes
 
     def to_bytes(self, format: str | None = None) -> bytes:
-        """Return the serialized model; by default, the binary message that it was read from."""
+        """Return the serialized model, by default as the binary proto that it was read from."""
         from tfg_ir.bundle.writer import bundle_bytes
 
         chosen = output_format("", format or self.format.binary)
         return bundle_bytes(_for_writing(self.bundle, chosen, []), chosen)
 
     def to_proto(self, format: str | None = None) -> Any:
-        """Return TensorFlow's own `GraphDef`, `MetaGraphDef` or `SavedModel`. Imports
-        TensorFlow."""
+        """Return the model as a `GraphDef`, `MetaGraphDef` or `SavedModel` proto.
+
+        This imports TensorFlow.
+        """
         from importlib import import_module
 
         chosen = output_format("", format or self.format).binary
@@ -363,11 +390,12 @@ class Model:
         nodes = sum(len(module.graph) for module in modules if module.graph)
         functions = sum(len(module.functions) for module in modules)
         name = "" if self.bundle.name is None else f" {self.bundle.name!r}"
-        return f"<Model{name}: {self.format.description}, {nodes:,} nodes, {functions:,} functions>"
+        size = f"{counted(nodes, 'node')}, {counted(functions, 'function')}"
+        return f"<Model{name}: {self.format.description}, {size}>"
 
 
 class FrozenModel(Model):
-    """A model with no variables, which knows how it is to be called."""
+    """A model whose variables have become constants, with a record of how to call it."""
 
     def __init__(self, frozen: Frozen) -> None:
         super().__init__(frozen.bundle)
@@ -380,17 +408,17 @@ class FrozenModel(Model):
 
     @property
     def notes(self) -> list[str]:
-        """What freezing did that the user should know of."""
+        """The notes that `tfg freeze` would print."""
         return self.bundle.notes
 
 
 class EditedModel(Model):
-    """A new model, with an account of how it was made."""
+    """The result of `extract`, `edit` or `join`, with a summary of what changed."""
 
     def __init__(self, bundle: ModelBundle, summary: EditSummary) -> None:
         super().__init__(bundle)
         self.summary = summary
-        """What the command prints with `--json`."""
+        """The summary that the command prints with `--json`."""
 
 
 def _for_writing(bundle: ModelBundle, format: Format, notes: list[str]) -> ModelBundle:

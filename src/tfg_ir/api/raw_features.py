@@ -52,7 +52,10 @@ class RawFeatures:
             key: replace(each, inputs=Resolver(metagraph, key).declared("inputs"))
             for key, each in frozen.endpoints.items()
         }
-        inputs = {end.label: end.tensor for end in frozen.endpoints[frozen.signature].inputs}
+        inputs = {
+            endpoint.label: endpoint.tensor
+            for endpoint in frozen.endpoints[frozen.signature].inputs
+        }
         frozen.usage = replace(frozen.usage, inputs=inputs)
         self._fills: dict[str, RandomFill] = {}
 
@@ -61,7 +64,7 @@ class RawFeatures:
         if not shapes:
             return
         frozen = self._frozen
-        inputs = [end for each in frozen.endpoints.values() for end in each.inputs]
+        inputs = [endpoint for each in frozen.endpoints.values() for endpoint in each.inputs]
         by_node = {}
         for name, shape in shapes.items():
             found = [e for e in inputs if e.label == name] or [
@@ -69,7 +72,7 @@ class RawFeatures:
             ]
             if not found:
                 hint = suggest(name, {endpoint.label: None for endpoint in inputs})
-                raise NotFoundError(f"{name!r} cannot be given a shape: it is no input{hint}")
+                raise NotFoundError(f"{name!r} cannot be given a shape: it is not an input{hint}")
             by_node.update({endpoint.tensor: shape for endpoint in found})
         notes = frozen.bundle.notes
         frozen.bundle, summary = edit(frozen.bundle, EditOptions(shape=by_node))
@@ -98,10 +101,13 @@ class RawFeatures:
         fed = {e.tensor for name in given for e in self._find(model, name)}
         feeds = dict(given)
         for key, signature in self.parsing.endpoints.items():
-            own = {end.label: end.tensor for end in Resolver(model, key).declared("inputs")}
-            for end in signature.inputs:
-                if end.node in self._fills and own[end.label] not in fed:
-                    feeds[own[end.label]] = self._fills[end.node]
+            own = {
+                endpoint.label: endpoint.tensor
+                for endpoint in Resolver(model, key).declared("inputs")
+            }
+            for endpoint in signature.inputs:
+                if endpoint.node in self._fills and own[endpoint.label] not in fed:
+                    feeds[own[endpoint.label]] = self._fills[endpoint.node]
         return feeds
 
     def _find(self, model: MetaGraph, name: str) -> list[Endpoint]:

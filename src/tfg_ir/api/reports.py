@@ -13,8 +13,16 @@ from tfg_ir.bundle.endpoints import Resolver
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.dialect.graphs import Graph, function_named
-from tfg_ir.dialect.names import Tensors, keyed
-from tfg_ir.errors import ArgumentError, EditError, FormatError, NotFoundError, expect, in_file
+from tfg_ir.dialect.names import Tensors, keyed, listed
+from tfg_ir.errors import (
+    ArgumentError,
+    EditError,
+    FormatError,
+    NotFoundError,
+    expect,
+    in_file,
+    listing,
+)
 from tfg_ir.formats.checkpoint import Checkpoint, open_checkpoint
 from tfg_ir.formats.files import PathLike
 from tfg_ir.ir.kinds import Trait
@@ -95,9 +103,9 @@ def _subject(metagraph: MetaGraph, options: DrawOptions) -> tuple[Graph, list[st
         return function_named(module, options.function), names, around
     if module.functions and not (module.graph and len(module.graph)):
         if module.functions[1:] and around is None:
-            listed = ", ".join(repr(each.name) for each in module.functions[:10])
+            names_shown = listing((each.name for each in module.functions), 10)
             raise NotFoundError(
-                f"there are only functions; choose with {option('function')}: {listed}"
+                f"the model has only functions; choose one with {option('function')}: {names_shown}"
             )
         return module.functions[0], names, around
     is_whole = options.everything or around is not None
@@ -118,9 +126,9 @@ def scan(bundle: ModelBundle, fail_on: Severity, allow: str | Iterable[str]) -> 
     from tfg_ir.reports.scan import failing, scan_model
 
     if fail_on not in SEVERITIES:
-        choices = ", ".join(map(repr, SEVERITIES))
+        choices = listing(SEVERITIES)
         raise ArgumentError(f"{option('fail_on')} takes one of {choices}, not {fail_on!r:.60}")
-    allowed = {allow} if isinstance(allow, str) else set(allow)
+    allowed = set(listed(allow))
     with in_file(bundle.name):
         return failing(scan_model(bundle), fail_on, allowed)
 
@@ -203,14 +211,16 @@ def run_difference(
 
 @public
 def read_checkpoint(path: PathLike) -> dict[str, Weight]:
-    """Return the tensors of a checkpoint, named by its prefix, by any of its files or by its
-    folder."""
+    """Return the tensors of a checkpoint, by key.
+
+    `path` is its prefix, one of its files or its folder.
+    """
     return weights(open_checkpoint(path))
 
 
 @public
 def save_weights(weights: Mapping[str, Any], path: PathLike) -> list[str]:
-    """Write an `.npz` or a `.safetensors` file. Returns notes on what that could not hold."""
+    """Write an `.npz` or a `.safetensors` file, and return notes on anything it cannot hold."""
     from tfg_ir.reports import archives
 
     named = (as_weight(name, weight) for name, weight in weights.items())

@@ -50,4 +50,4 @@ def explain(bundle: ModelBundle, rule: Rule, node: str | Operation) -> str:
             boundary = boundary_of(metagraph)
             infer_shapes(metagraph.module, boundary)
             return driver.explain(rule, op, Rewriter(graph, boundary))
-    raise NotFoundError("is not in this model", node=op.name)
+    raise NotFoundError("it is not in this model", node=op.name)

@@ -69,7 +69,7 @@ def add_signature(
         _cut_out(metagraph, endpoints, result.notes)
         result.format, result.origin = Format.METAGRAPH, result.origin if result.folder else None
     if missing := sorted(op.name for op in endpoints.unfed_placeholders(graph)):
-        raise EditError(f"the outputs also need {', '.join(map(repr, missing))} among the inputs")
+        raise EditError(f"the outputs also need {listing(missing)} among the inputs")
     fed, fetched = ([e.data(graph) for e in side] for side in (endpoints.inputs, endpoints.outputs))
     types = inferred_types(graph, fetched, [e.node for e in endpoints.inputs]) | inferred_types(
         graph, fed
@@ -137,7 +137,7 @@ def _resolver_for(metagraph: MetaGraph, inputs: Tensors | None, outputs: Tensors
         endpoints = Resolver(metagraph, found[0]).resolve(inputs, outputs)
         meant = max(endpoints, key=lambda each: (bool(each.calls), bool(each.entry)))
         raise EditError(
-            f"the names have a meaning in each of the signatures {listing(found, len(found))}; "
+            f"the names have a meaning in each of the signatures {listing(found)}; "
             f"name the tensors in full, such as {'/'.join((*meant.calls, meant.tensor))!r} "
             f"for {meant.key!r} in {found[0]!r}"
         )

@@ -63,9 +63,9 @@ def _from_checkpoint(setter: WeightSetter, source: Checkpoint, file: str) -> Wei
             raise EditError("this checkpoint holds no weights")
         if extra and not (keys or constants):
             raise NotFoundError(
-                "no tensor of this checkpoint has the key, the place in the object graph or the "
-                f"name of one of the model's weights; it has {listing(extra, 3)}"
-                + suggest(extra[0], setter.listed)
+                "no tensor in this checkpoint matches a weight in the model, by key, by name or by "
+                "its path in the object graph; "
+                f"it has {listing(extra, 3)}" + suggest(extra[0], setter.listed)
             )
         needed = needed_keys(setter.bundle) if extra and unset else set()
         if lacking := [name for name in unset if setter.stored[name].key in needed]:
@@ -75,14 +75,12 @@ def _from_checkpoint(setter: WeightSetter, source: Checkpoint, file: str) -> Wei
             )
         done = setter.apply(constants, {key: offered[theirs] for key, theirs in keys.items()})
     if extra:
-        done.notes.append(f"ignored what the model has no place for: {_counted(extra)}")
+        done.notes.append(
+            f"ignored the tensors that match no weight in the model: {listing(extra, 3)}"
+        )
     if unset:
-        done.notes.append(f"kept the variables that {file} has no value for: {_counted(unset)}")
+        done.notes.append(f"kept the variables that {file} has no value for: {listing(unset, 3)}")
     return done
-
-
-def _counted(names: list[str]) -> str:
-    return listing(names, 3) + (f" ({len(names):,} in all)" if names[3:] else "")
 
 
 def _matching_keys(

@@ -37,7 +37,7 @@ class WeightsSet(NamedTuple):
     def report(self, context: PassContext) -> None:
         """Add the counts and the notes to those of an edit."""
         for count, noun in ((self.variables, VARIABLE), (self.constants, CONSTANT)):
-            context.statistics[f"{noun}{'s' * (count != 1)} set"] += count
+            context.statistics[f"{noun}s set"] += count
         context.notes += self.notes
 
 
@@ -196,7 +196,7 @@ class WeightSetter:
             found.update(own)
         if differing:
             names = listing(differing, 3)
-            notes.append(f"left {names} alone in the metagraphs that have another value")
+            notes.append(f"did not change {names} in the metagraphs that have a different value")
         return found
 
 
@@ -216,5 +216,8 @@ def _check_agree(new: Mapping[str, NewSlice]) -> None:
             if touches(each.box, rival.box) and (
                 each.box != rival.box or each.read() != rival.read()
             ):
-                raise EditError(f"{other!r} and {name!r} are stored in one place; give only one")
+                raise EditError(
+                    f"{other!r} and {name!r} are the same tensor in the checkpoint; give only one "
+                    "of them"
+                )
         earlier[each.entry.name].append(name)

@@ -11,13 +11,14 @@ from google.protobuf.message import DecodeError
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.references import references
 from tfg_ir.dialect.references import Role
+from tfg_ir.messages import counted
 from tfg_ir.proto import Message, message
 
 _KERAS_SETS = ("_all_variables", "_misc_assets")
 
 
 def _digest(data: bytes) -> str:
-    return f"{len(data):,} bytes, sha256 {hashlib.sha256(data).hexdigest()[:16]}"
+    return f"{counted(len(data), 'byte')}, sha256 {hashlib.sha256(data).hexdigest()[:16]}"
 
 
 def _message_digest(proto: Message) -> str | None:

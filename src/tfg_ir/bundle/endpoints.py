@@ -224,7 +224,7 @@ class Resolver:
         keys = [e for each in self.signatures for e in self._by_key(name, "inputs", each)]
         found = keys if keys and not self.is_node(name) else self.find(name, "inputs")
         if any(endpoint.calls for endpoint in found):
-            raise EditError(f"{name!r} is inside a function, and so is no input of the model")
+            raise EditError(f"{name!r} is inside a function, so it is not an input of the model")
         return list({self._metagraph.graph[endpoint.node]: None for endpoint in found})
 
     def calling_nodes(self) -> Iterable[Operation]:
@@ -294,7 +294,8 @@ class Resolver:
             if not self._may_guess:
                 listed = " and ".join(map(repr, found))
                 raise EditError(
-                    f"the signatures {listed} differ on what {name!r} is; name the tensor"
+                    f"the signatures {listed} have different tensors for the key {name!r}; name "
+                    "the tensor instead"
                 )
             self._note(f"{name!r} is taken from the signature {next(iter(found))!r}")
         return next(iter(found.values()), [])
@@ -344,12 +345,12 @@ class Resolver:
         hint = suggest(node, [*keys, *self._metagraph.graph.body.names])
         if not keys:
             return NotFoundError(f"no node {node!r}{hint}")
-        known = f"; the keys are: {', '.join(map(repr, keys))}"
+        known = f"; the keys are: {listing(keys)}"
         return NotFoundError(f"no key or node {node!r}{hint or known}")
 
     def _choices(self) -> str:
         if self.signatures:
-            return f"the signatures are: {', '.join(map(repr, self.signatures))}"
+            return f"the signatures are: {listing(self.signatures)}"
         likely = listing([v.name for v in likely_outputs(self._metagraph.graph)], _SHOWN_CHOICES)
         hint = f"; the likely outputs are: {likely}" if likely else ""
         return f"the model has no signature, so name its outputs with {option('outputs')}{hint}"

@@ -29,7 +29,7 @@ class TensorInfo(NamedTuple):
 
 
 class Signature(NamedTuple):
-    """One way to call a model: its inputs and its outputs, by key."""
+    """A `SignatureDef`: the inputs and the outputs of a model, by key."""
 
     inputs: Mapping[str, TensorInfo]
     outputs: Mapping[str, TensorInfo]

@@ -208,7 +208,8 @@ def _check_spares_the_source(bundle: ModelBundle, path: Path) -> None:
         )
     ):
         raise FormatError(
-            "writing a single graph here would ruin the SavedModel; name its folder instead",
+            "writing a single graph here would overwrite the SavedModel's own file; name its "
+            "folder instead",
             file=str(path),
         )
 

@@ -22,7 +22,7 @@ from tfg_ir.formats.files import PathLike
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.values import Value
-from tfg_ir.messages import option
+from tfg_ir.messages import counted, option
 from tfg_ir.ops.kernels.allowance import growing_limits
 from tfg_ir.runtime.feeds import bind_feeds, made_up
 from tfg_ir.runtime.session import Feeds, Session
@@ -68,7 +68,7 @@ class CheckReport:
     def __str__(self) -> str:
         if self.mismatch is not None:
             return f"{self.mismatch} (run with {self.runtime})"
-        outputs = f"{self.output_count} output{'' if self.output_count == 1 else 's'}"
+        outputs = counted(self.output_count, "output")
         largest = f"largest difference {self.largest_difference:.3g}"
         return f"checked {outputs} with {self.runtime}: {largest}"
 
@@ -225,9 +225,13 @@ class _Trial:
                 self.report.mismatch = Mismatch(name, *self._trace(pair, found))
                 return
             if not want.size or (want.dtype.kind in "fc" and np.isnan(want).all()):
-                self.report.notes.append(f"{name!r} is empty or all NaN, so it shows little")
+                self.report.notes.append(
+                    f"{name!r} is empty or all NaN, so comparing it proves little"
+                )
         if random[0]:
-            self.report.notes.append("random ops without a seed were given the same one in both")
+            self.report.notes.append(
+                "random ops without a seed were given the same seed in both models"
+            )
 
     def _make_feeds(self, given: Mapping[str, Any], outputs: list[Value]) -> None:
         session, feeds = self.sessions[0], self.feeds[0]

@@ -13,6 +13,7 @@ from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.traversal import backward_slice, dependencies, topological_order
 from tfg_ir.ir.values import Value
+from tfg_ir.messages import counted
 from tfg_ir.ops.kernels.checks import reserve
 from tfg_ir.ops.kernels.storage import float_info
 
@@ -36,7 +37,7 @@ def difference(expected: Array, actual: Array) -> Difference:
         count = int(np.count_nonzero(expected != actual))
         if not count:
             return Difference(0.0)
-        description = f"{count:,} of {expected.size:,} elements differ"
+        description = f"it differs in {count:,} of {counted(expected.size, 'element')}"
         if expected.dtype.kind == "O":
             return Difference(np.inf, description)
         return Difference(
@@ -53,7 +54,9 @@ def difference(expected: Array, actual: Array) -> Difference:
     scale = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
     if largest <= tolerance * scale:
         return Difference(largest)
-    return Difference(largest, f"it is off by {largest:.3g} where values reach {scale:.3g}")
+    return Difference(
+        largest, f"it is off by {largest:.3g}, and its largest magnitude is {scale:.3g}"
+    )
 
 
 def shared_tensors(

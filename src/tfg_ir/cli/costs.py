@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from tfg_ir.cli.render import counted, echo, format_bytes, print_notes, print_table
+from tfg_ir.cli.render import echo, format_bytes, print_notes, print_omitted, print_table
 from tfg_ir.ir.types import format_shape
+from tfg_ir.messages import counted
 from tfg_ir.reports.schema import CostReport, CostTotals
 
 _ROWS_SHOWN = 15
@@ -52,8 +53,7 @@ def _print_shares(key: str, costs: dict[str, CostTotals], total_flops: int) -> N
         echo(f"by {key}", bold=True)
         header = ("FLOPs", "share", "parameters", "outputs", "nodes", key)
         print_table([header, *rows[:_ROWS_SHOWN]], indent=2, align=">>>>>")
-    if len(rows) > _ROWS_SHOWN:
-        echo(f"  and {len(rows) - _ROWS_SHOWN:,} more, which --json lists")
+    print_omitted(len(rows) - _ROWS_SHOWN)
 
 
 def _rounded(count: int) -> str:

@@ -39,7 +39,9 @@ def _parse_item(item: str) -> dict[str, Any]:
     values = _read_archive(item) if item.lower().endswith(".npz") else _read_json(item)
     if not isinstance(values, dict):
         raise FormatError(
-            f"it holds no object of inputs by name; for one input, write NAME={item}", file=item
+            "this is not a JSON object that maps input names to values; to feed one input, write "
+            f"NAME={item}",
+            file=item,
         )
     return {key: FromFile(item, value) for key, value in values.items()}
 
@@ -58,7 +60,9 @@ def _parse_value(name: str, text: str) -> Any:
     if text.startswith(_RANDOM) or _BARE_SHAPE.fullmatch(text):
         sizes = text.removeprefix(_RANDOM)
         if not _SHAPE.fullmatch(sizes):
-            raise click.BadParameter(f"{sizes!r} is not a shape, as 1x28x28", param_hint="--feed")
+            raise click.BadParameter(
+                f"{sizes!r} is not a shape such as 1x28x28", param_hint="--feed"
+            )
         return RandomFill(tuple(map(int, re.findall("[0-9]+", sizes))))
     return Text(text, _literal(text))
 
@@ -125,7 +129,9 @@ feed_option = click.option(
     multiple=True,
     metavar="NAME=VALUE",
     callback=lambda context, option, items: parse_feeds(items),
-    help="An input, by its key or as a tensor. VALUE is a .npy, .npz, .json or image file, a "
-    'literal such as 0.5, [1,2] or {"age":30} for a tf.Example, @FILE for a file\'s bytes, random, '
-    "or random:1x28x28. A .npz or .json file without NAME= gives several inputs by name.",
+    help="Feed a value to an input, named by its signature key or its tensor. VALUE is a .npy, "
+    ".npz, "
+    '.json or image file; a literal such as 0.5, [1,2], or {"age":30} for a tf.Example; @FILE for '
+    "the bytes of a file; or random or random:1x28x28. A .npz or .json file without NAME= feeds "
+    "several inputs by name.",
 )

@@ -39,9 +39,10 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(VERSION, "--version", message="tfg %(version)s")
 def tfg() -> None:
-    """Inspect, verify, convert and simplify TensorFlow models, without TensorFlow.
+    """Inspect, freeze, optimize, edit and export TensorFlow models, without TensorFlow.
 
-    A model is a GraphDef, a MetaGraphDef, a SavedModel or TFG text, told apart by content.
+    A model is a SavedModel, a GraphDef, a MetaGraphDef, a training folder or TFG text. Its format
+    is detected from its contents.
 
     \b
     Examples:
@@ -49,7 +50,7 @@ def tfg() -> None:
       tfg optimize model.pb -o small.pb
 
     \b
-    Shell completion (for zsh or fish, put that in the place of bash):
+    Shell completion (for zsh or fish, replace bash with that name):
       eval "$(_TFG_COMPLETE=bash_source tfg)"
     """
 

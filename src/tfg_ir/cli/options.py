@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -27,24 +27,31 @@ output_option = click.option(
     "--output",
     required=True,
     type=click.Path(readable=False),
-    help="Where to write: a .pb, .pbtxt, .meta or .mlir file, or a SavedModel folder.",
+    help="Write the model to this .pb, .pbtxt, .meta or .mlir file, or SavedModel folder.",
 )
 format_option = click.option(
     "--format",
     type=click.Choice([format.value for format in Format]),
     metavar="FORMAT",
-    help=f"The output's format, whatever its suffix: {', '.join(Format)}.",
+    help=f"Write this format, whatever the suffix of the output: {', '.join(Format)}.",
 )
 tags_option = click.option(
-    "--tags", metavar="TAG,...", help="Take only the metagraph that has these tags."
+    "--tags", metavar="TAG,...", help="Use only the metagraph that has these tags."
 )
 checkpoint_option = click.option(
-    "--checkpoint", metavar="PREFIX", help="Variables, if not the model's own."
+    "--checkpoint",
+    metavar="PREFIX",
+    type=click.Path(readable=False),
+    help="Read the variables from this checkpoint instead of the model's own. Give its prefix, one "
+    "of its files or its training folder.",
 )
 check_option = click.option(
-    "--check", is_flag=True, help="Run the model before and after; write nothing if they differ."
+    "--check",
+    is_flag=True,
+    help="Run the original and the result on the same inputs, and write nothing if their outputs "
+    "differ.",
 )
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 
 
 def _split(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[str]:
@@ -77,6 +84,13 @@ def pairs(
     return [(key.strip(), value) for key, _, value in (text.partition("=") for text in given)]
 
 
+def listed_pairs(
+    context: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> list[tuple[str, str]]:
+    """Parse a repeatable option that takes `A=B,C=D`."""
+    return pairs(context, option, tuple(_split(context, option, given)))
+
+
 def mapping(
     context: click.Context, option: click.Parameter, given: tuple[str, ...]
 ) -> dict[str, str]:
@@ -107,7 +121,7 @@ def _batch(context: click.Context, option: click.Parameter, given: str | None) -
         return None
     found = sizes(given)
     if len(found) != 1:
-        raise click.BadParameter(f"{given!r} is neither a size nor dynamic")
+        raise click.BadParameter(f"{given!r} is neither a number nor 'dynamic'")
     return "dynamic" if found[0] is None else found[0]
 
 
@@ -132,7 +146,7 @@ custom_op_options = _together(
     click.option(
         "--op-list",
         type=click.Path(dir_okay=False),
-        help="Definitions of custom ops: an OpList, in text or binary.",
+        help="Read the definitions of custom ops from this OpList, in text or binary format.",
     ),
     click.option(
         "--plugin",
@@ -140,73 +154,104 @@ custom_op_options = _together(
         metavar="FILE.py",
         callback=_load_plugins,
         expose_value=False,
-        help="Run this file first, for the ops, rules and passes that it declares.",
+        help="Run this Python file first, to register its custom ops, rewrite rules and passes.",
     ),
 )
 
-skip_option = list_option("--skip", metavar="RULE,...", help="Turn off these rules.")
+skip_option = list_option(
+    "--skip", metavar="RULE,...", help="Turn off these rewrite rules of the optimizer."
+)
 
 edit_options = _together(
     click.option(
         "--bypass",
         multiple=True,
         metavar="GLOB",
-        help="Replace each outermost name scope that matches with its one data input.",
+        help="Remove each name scope that matches, and connect its consumers to its only data "
+        "input.",
     ),
     click.option(
         "--set",
         multiple=True,
         metavar="INPUT=VALUE",
         callback=mapping,
-        help="Make an input constant, and remove the branches that are then dead.",
+        help="Replace an input with a constant, and remove the branches that become dead.",
     ),
     click.option(
         "--inference",
         is_flag=True,
         help="Strip dropout, asserts, numeric checks, summaries and debug prints.",
     ),
-    click.option("--float32", is_flag=True, help="Widen float16 and bfloat16 to float32."),
+    click.option(
+        "--float32", is_flag=True, help="Convert float16 and bfloat16 tensors to float32."
+    ),
     click.option(
         "--shape",
         multiple=True,
         metavar="INPUT=1,224,?,3",
         callback=shapes,
-        help="Give an input a shape; ? or -1 is a dynamic size.",
+        help="Set the shape of an input. Write ? or -1 for a dynamic dimension.",
     ),
-    click.option("--batch", metavar="N|dynamic", callback=_batch, help="Change the batch size."),
+    click.option(
+        "--batch",
+        metavar="N|dynamic",
+        callback=_batch,
+        help="Set the batch size of the inputs, or make it dynamic.",
+    ),
 )
 """The flags of `SharedEdits`."""
 
-freeze_options = _together(
-    tags_option,
-    list_option(
-        "--signature",
-        metavar="KEY,...",
-        help="What to freeze for. [default: serving_default; for a SavedModel folder, all]",
-    ),
-    click.option(
-        "--checkpoint",
-        metavar="PREFIX",
-        type=click.Path(readable=False),
-        help="A prefix, any file of a checkpoint, or a training folder. [default: the model's own]",
-    ),
-    tensors_option("--inputs", help="What will be fed. Each stays."),
-    tensors_option("--outputs", help="What will be fetched."),
-    edit_options,
-    click.option("--optimize", is_flag=True, help="Also simplify, as `tfg optimize` does."),
-    skip_option,
-    click.option(
-        "--state-as-io", is_flag=True, help="Make variables that are written inputs and outputs."
-    ),
-    click.option(
-        "--raw-features",
-        is_flag=True,
-        help="Replace the parser of tf.Example with an input for each feature.",
-    ),
-    check_option,
-    feed_option,
+inputs_option = tensors_option(
+    "--inputs", help="Keep these tensors feedable. KEY=NAME also gives one a new name."
 )
-"""The flags of `FreezeOptions`."""
+
+
+def freeze_options(*, exporting: bool = False) -> Callable[[_Command], _Command]:
+    """Return the flags of `SharedFreezing`. An export always optimizes, and has one signature."""
+    return _together(
+        tags_option,
+        list_option(
+            "--signature",
+            metavar="KEY" if exporting else "KEY,...",
+            help="Export this signature. The default is serving_default, or the only signature."
+            if exporting
+            else "Freeze these signatures. The default is serving_default or the only signature; "
+            "a SavedModel output keeps all of them.",
+        ),
+        checkpoint_option,
+        inputs_option,
+        tensors_option(
+            "--outputs",
+            help="Make these tensors the outputs. The default is the outputs of the signature.",
+        ),
+        edit_options,
+        click.option(
+            "--optimize",
+            is_flag=True,
+            hidden=exporting,
+            help="Also optimize the frozen graph, as `tfg optimize` does.",
+        ),
+        skip_option,
+        click.option(
+            "--state-as-io",
+            is_flag=True,
+            help="Turn each variable that the model updates into an extra input and an extra "
+            "output.",
+        ),
+        click.option(
+            "--raw-features",
+            is_flag=True,
+            help="Replace each input of serialized tf.Examples with one input for each feature.",
+        ),
+        check_option,
+        feed_option,
+    )
+
+
+def require_check_for_feeds(job: Mapping[str, Any]) -> None:
+    """Refuse `--feed` in a command that runs the model only for `--check`."""
+    if job["feeds"] and not job["check"]:
+        raise click.UsageError("--feed can only be used with --check")
 
 
 def load_model(
@@ -238,6 +283,8 @@ def save_model(model: Model, output: str, format: str | None = None) -> None:
     if output != "-":
         print_notes(model.save(output, format))
     elif format is None or Format(format).is_folder:
-        raise click.UsageError("-o - needs the --format of a single file")
+        raise click.UsageError(
+            "to write to standard output, give --format with a single-file format"
+        )
     else:
         sys.stdout.buffer.write(model.to_bytes(format))

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TextIO
 
 import click
 
-from tfg_ir.messages import Listener, report_progress
+from tfg_ir.messages import Listener, counted, report_progress
 from tfg_ir.process import printable
+
+_ROWS_SHOWN = 20
+_MAX_COLUMN_WIDTH = 60
 
 
 def wants_color(stream: TextIO) -> bool:
@@ -45,17 +48,43 @@ def print_json(data: object) -> None:
 
 
 def print_table(rows: Iterable[Sequence[str]], *, indent: int = 0, align: str = "") -> None:
-    """Print columns, left-aligned unless the column's character in `align` is `>`."""
+    """Print columns, left-aligned unless the column's character in `align` is `>`.
+
+    A cell that is too wide for its column ends its line, and the row goes on in the next.
+    """
     cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [min(max(map(len, column)), 60) for column in zip(*cells)]
+    widths = [
+        max((len(cell) for cell in column if len(cell) <= _MAX_COLUMN_WIDTH), default=0)
+        for column in zip(*cells)
+    ]
     sides = align.ljust(len(widths), "<")
     for row in cells:
-        padded = (f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths))
-        echo(" " * indent + "  ".join(padded).rstrip())
+        line = " " * indent
+        for index, (cell, side, width) in enumerate(zip(row, sides, widths)):
+            if len(cell) > width and any(row[index + 1 :]):
+                echo(line + cell)
+                line, cell = " " * len(line), ""
+            line += f"{cell:{side}{width}}  "
+        echo(line.rstrip())
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def print_omitted(count: int, *, indent: int = 2) -> None:
+    """Say how many items were left out of a list, if any were."""
+    if count > 0:
+        echo(f"{' ' * indent}and {count:,} more, which --json lists")
+
+
+def print_first(rows: Sequence[Sequence[str]]) -> None:
+    """Print the first rows of an indented table, and say how many others there are."""
+    print_table(rows[:_ROWS_SHOWN], indent=2)
+    print_omitted(len(rows) - _ROWS_SHOWN)
+
+
+def print_state(keys: Iterable[str], inputs: Mapping[str, str], outputs: Mapping[str, str]) -> None:
+    """Say how to carry each variable that `--state-as-io` exposed from one call to the next."""
+    for key in keys:
+        pair = f"feed the previous call's {outputs[key]} to {inputs[key]}"
+        echo(f"  state   {key}: {pair}; its default is the checkpoint's value")
 
 
 def format_bytes(count: int) -> str:

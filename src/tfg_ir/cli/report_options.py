@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 _FOUND, _TROUBLE = 1, 2
 
 signature_option = click.option(
-    "--signature", metavar="KEY", help="By default, serving_default or else the first."
+    "--signature",
+    metavar="KEY",
+    help="Use this signature. The default is serving_default, or else the first signature.",
 )
 
 

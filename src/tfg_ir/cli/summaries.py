@@ -5,14 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tfg_ir.cli import options
-from tfg_ir.cli.render import echo, format_bytes, print_json, print_notes, print_table
+from tfg_ir.cli.render import echo, format_bytes, print_first, print_json, print_notes, print_table
 from tfg_ir.ir.types import format_shape
+from tfg_ir.messages import counted
 
 if TYPE_CHECKING:
     from tfg_ir.api.model import EditedModel
     from tfg_ir.reports.schema import TensorReport, WeightsSummary
-
-_MAX_ROWS = 20
 
 
 def save_and_report(model: EditedModel, output: str, format: str | None, as_json: bool) -> None:
@@ -26,7 +25,7 @@ def save_and_report(model: EditedModel, output: str, format: str | None, as_json
         return
     echo(f"nodes  {summary['nodes_before']:,} -> {summary['nodes_after']:,}")
     changes = summary.get("changes", {})
-    print_table([(f"{count:,}", what) for what, count in changes.items()], indent=2, align=">")
+    print_table([(what, f"{count:,}") for what, count in changes.items()], indent=2, align="<>")
     _print_rows("inputs", list(map(_endpoint_row, summary.get("inputs", {}).values())))
     _print_rows("outputs", list(map(_endpoint_row, summary.get("outputs", {}).values())))
     _print_rows("renamed", [(old, "->", new) for old, new in summary.get("renamed", {}).items()])
@@ -41,14 +40,12 @@ def _endpoint_row(endpoint: TensorReport) -> tuple[str, ...]:
 def _print_rows(title: str, rows: list[tuple[str, ...]]) -> None:
     if rows:
         echo(title, bold=True)
-        print_table(rows[:_MAX_ROWS], indent=2)
-    if len(rows) > _MAX_ROWS:
-        echo(f"  and {len(rows) - _MAX_ROWS:,} more; --json lists them")
+        print_first(rows)
 
 
 def _print_weights(weights: WeightsSummary) -> None:
     sizes = " -> ".join(format_bytes(weights[key]) for key in ("bytes_before", "bytes_after"))
-    echo(f"weights  {weights['tensors']:,} tensors as {weights['dtype']}, {sizes}")
+    echo(f"weights  {counted(weights['tensors'], 'tensor')} as {weights['dtype']}, {sizes}")
     if weights["tensors"]:
         echo(
             f"error    at most {weights['max_error']:.3g} in a weight, and "

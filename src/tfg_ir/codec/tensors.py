@@ -17,6 +17,7 @@ from tfg_ir.codec.types import (
 )
 from tfg_ir.ir.tensors import Tensor, TensorData
 from tfg_ir.ir.types import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
+from tfg_ir.messages import counted
 from tfg_ir.proto import Message, message, parse
 from tfg_ir.proto.wire import (
     DELIMITED,
@@ -127,7 +128,9 @@ def _read_shape(encoded: bytes) -> tuple[tuple[int, ...], int, bool]:
 def _content(dtype: DType, count: int, content: memoryview) -> TensorData:
     if dtype.bits:
         if len(content) != count * dtype.itemsize:
-            raise UnsupportedError(f"{len(content)} bytes are not {count} of {dtype.name}")
+            raise UnsupportedError(
+                f"{counted(len(content), 'byte')} cannot hold {count} of {dtype.name}"
+            )
         if dtype is BOOL and bytes(content).strip(b"\0\1"):
             raise UnsupportedError("a bool is neither 0 nor 1")
         return content
@@ -138,7 +141,9 @@ def _content(dtype: DType, count: int, content: memoryview) -> TensorData:
         size, position = read_varint(content, position)
         sizes.append(size)
     if len(sizes) != count or position + sum(sizes) != len(content):
-        raise UnsupportedError(f"{len(content)} bytes are not {count} of {dtype.name}")
+        raise UnsupportedError(
+            f"{counted(len(content), 'byte')} cannot hold {count} of {dtype.name}"
+        )
     return tuple([bytes(content[position : (position := position + size)]) for size in sizes])
 
 

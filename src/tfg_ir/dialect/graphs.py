@@ -27,6 +27,7 @@ from tfg_ir.ir.plain import as_attribute
 from tfg_ir.ir.types import CONTROL, OPAQUE, DType, FunctionType, TensorType, Type, as_dtype
 from tfg_ir.ir.values import Argument, Value
 from tfg_ir.limits import MAX_RESULTS
+from tfg_ir.messages import counted
 from tfg_ir.ops.registry import Registry
 from tfg_ir.threads import imports_lazily
 
@@ -172,7 +173,7 @@ class Graph(Container):
         refine_types(self)
 
     def __repr__(self) -> str:
-        return f"<Graph: {len(self):,} nodes>"
+        return f"<Graph: {counted(len(self), 'node')}>"
 
     @imports_lazily
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> Any:
@@ -320,7 +321,9 @@ class Function(Graph):
         arguments = brief_list([f"{n}: {v.description}" for n, v in zip(names, self.arguments)])
         last = self.body.terminator
         results = brief_list([value.description for value in last.inputs] if last else [])
-        return f"<Function {self.name!r} ({arguments}) -> ({results}): {len(self):,} nodes>"
+        return (
+            f"<Function {self.name!r} ({arguments}) -> ({results}): {counted(len(self), 'node')}>"
+        )
 
 
 class Module(Container):
@@ -367,7 +370,8 @@ class Module(Container):
         return to_text(self)
 
     def __repr__(self) -> str:
-        return f"<Module: {len(self.graph or ()):,} nodes, {len(self.functions):,} functions>"
+        nodes, functions = len(self.graph or ()), len(self.functions)
+        return f"<Module: {counted(nodes, 'node')}, {counted(functions, 'function')}>"
 
     @property
     def graph(self) -> Graph | None:

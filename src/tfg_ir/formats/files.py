@@ -102,7 +102,7 @@ def atomic_file(path: PathLike) -> Iterator[BinaryIO]:
     except FileNotFoundError:
         mode = None
     if mode is not None and stat.S_ISDIR(mode):
-        raise FormatError("is a folder; name a file to write", file=os.fspath(path))
+        raise FormatError("this is a folder; name a file to write", file=os.fspath(path))
     target = real_path(path)
     temporary = temporary_name(target.parent)
     with naming_output(path, temporary):

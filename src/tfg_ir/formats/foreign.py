@@ -31,7 +31,7 @@ _BY_FIRST_BYTES = (
     (rb"\x83\xaf\x70\xd1", CHUNKED),
 )
 _BY_FIRST_WORDS = (
-    (r"\Z", "the file is empty but for white space; download or export the model again"),
+    (r"\Z", "the file has only white space; download or export the model again"),
     (
         r"version https://(?:git-lfs|hawser)",
         "this is a Git LFS pointer, not the model; run `git lfs pull` in its repository",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from tfg_ir.errors import FormatError, suggest
+from tfg_ir.errors import FormatError, listing, suggest
 from tfg_ir.formats.checkpoint.locate import STATE_FILE, is_checkpoint, latest_metagraph
 from tfg_ir.formats.foreign import CHUNKED, bare_checkpoint
 from tfg_ir.formats.saved_model.folder import find_proto
@@ -58,7 +58,7 @@ def _in_folder(folder: Path, notes: list[str]) -> Path:
     models = [*inner, *(name for name in names if name.lower().endswith(_MODEL_SUFFIXES))]
     if not models and (any(n.endswith(".index") for n in names) or is_checkpoint(str(folder))):
         raise bare_checkpoint(str(folder))
-    hint = f"; name one of the models in it: {', '.join(map(repr, models[:5]))}" if models else ""
+    hint = f"; name one of the models in it: {listing(models, 5)}" if models else ""
     raise FormatError(f"this folder has no saved_model.pb{hint}", file=str(folder))
 
 

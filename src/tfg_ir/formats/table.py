@@ -21,7 +21,7 @@ from tfg_ir.formats.saved_model.messages import (
     encode_saved_model,
 )
 from tfg_ir.limits import MAX_PROTO_BYTES
-from tfg_ir.messages import option
+from tfg_ir.messages import command, counted, option
 from tfg_ir.proto.wire import Buffer, scan
 
 
@@ -104,7 +104,7 @@ def _proto_codecs(
         if (size := sum(map(len, chunks))) > MAX_PROTO_BYTES:
             raise LimitError(
                 f"the {name} would take {size:,} bytes, but a protocol buffer "
-                "cannot pass 2 GiB; keep large weights as variables"
+                "cannot exceed 2 GiB; keep large weights as variables"
             )
         if as_text:
             from tfg_ir.proto.text_printer import format_text, has_unknown_fields
@@ -129,7 +129,7 @@ def _check_is_whole(data: bytes, name: str) -> None:
     except FormatError as error:
         raise FormatError(
             f"this {name} is incomplete or damaged: {error.message} "
-            f"(the file has {len(data):,} bytes); download or copy it again"
+            f"(the file has {counted(len(data), 'byte')}); download or copy it again"
         ) from None
 
 
@@ -173,8 +173,10 @@ def output_format(path: PathLike, format: str | None = None) -> Format:
         return BY_SUFFIX[suffix]
     if os.path.isdir(name) or suffix[1:].isdigit():  # as in `mobilenet_1.0`
         return Format.SAVED_MODEL
+    if is_onnx(name):
+        raise FormatError(f"this command cannot write ONNX; use {command('export')}", file=name)
     raise FormatError(
-        f"cannot tell the format from the suffix {suffix!r}; use .pb, .pbtxt, .meta, .mlir, .onnx "
+        f"cannot tell the format from the suffix {suffix!r}; use .pb, .pbtxt, .meta, .mlir "
         f"or no suffix (a SavedModel folder), or name the format with {option('format')}",
         file=name,
     )

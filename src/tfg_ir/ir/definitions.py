@@ -26,6 +26,7 @@ from tfg_ir.ir.attributes import (
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import DType
 from tfg_ir.limits import MAX_RESULTS
+from tfg_ir.messages import counted
 
 _T = TypeVar("_T")
 
@@ -99,7 +100,7 @@ class AttrDef(NamedTuple):
             if isinstance(found, IntAttr) and found.value < self.minimum:
                 return f"is {found.value}, and must be at least {self.minimum}"
             if isinstance(found, ArrayAttr) and len(found.items) < self.minimum:
-                return f"has {len(found.items)} items, and must have at least {self.minimum}"
+                return f"has {counted(len(found.items), 'item')}, but needs {self.minimum} or more"
         return None
 
 

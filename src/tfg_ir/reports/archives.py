@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from tfg_ir.errors import FormatError
+from tfg_ir.errors import FormatError, listing
 from tfg_ir.formats.files import PathLike, atomic_file
 from tfg_ir.ir.tensors import Array, Tensor
 from tfg_ir.limits import MAX_GROWTH_BYTES, MAX_TENSOR_BYTES
@@ -77,11 +77,7 @@ class _Converter:
         self._growth_left = MAX_TENSOR_BYTES
 
     def notes(self) -> list[str]:
-        return [
-            f"{remark}: {', '.join(map(repr, names[:3]))}"
-            + (f" and {len(names) - 3:,} more" if names[3:] else "")
-            for remark, names in self._remarks.items()
-        ]
+        return [f"{remark}: {listing(names, 3)}" for remark, names in self._remarks.items()]
 
     def arrays(self, weights: Iterable[Weight]) -> Iterator[tuple[str, Array]]:
         given = list(weights)
@@ -104,7 +100,7 @@ class _Converter:
             return "NumPy cannot hold so many dimensions"
         if isinstance(data, tuple):
             if any(item.endswith(b"\0") for item in data):
-                return "NumPy would drop the zero bytes that end their strings"
+                return "NumPy would drop the trailing zero bytes of their strings"
             width = max(8, *map(len, data), 0)
         growth = tensor.size * width - tensor.stored_bytes
         if growth > min(MAX_GROWTH_BYTES, self._growth_left):

@@ -12,6 +12,7 @@ from tfg_ir.analysis.costs.estimate import MAX_SCOPE_DEPTH
 from tfg_ir.analysis.inputs_outputs import likely_inputs, recorded_type
 from tfg_ir.bundle.endpoints import Endpoints
 from tfg_ir.bundle.metagraph import MetaGraph
+from tfg_ir.errors import listing
 from tfg_ir.ir.plain import as_attribute
 from tfg_ir.ir.traversal import backward_slice
 from tfg_ir.ir.values import Value
@@ -49,7 +50,7 @@ def model_cost(
         total.add(cost)
         by_op[op].add(cost)
     gaps = list(_gaps(found))
-    assumed = [f"the batch size is open, and was taken to be {batch}"] if batched else []
+    assumed = [f"the batch size is dynamic, and was assumed to be {batch}"] if batched else []
     return {
         "signature": endpoints.signature,
         "inputs": {v.name: None if shape is None else list(shape) for v, shape in fed.items()},
@@ -105,23 +106,23 @@ def _ranked(costs: Mapping[str, Cost]) -> dict[str, CostTotals]:
 
 def _branch_notes(found: Estimate) -> Iterator[str]:
     if found.choices:
-        yield "of each If and Case, the costliest branch is counted"
+        yield "only the costliest branch of each If and Case is counted"
     if found.has_switches:
-        yield "of branches made of Switch and Merge, both sides are counted"
+        yield "both branches of each Switch are counted"
 
 
 def _gaps(found: Estimate) -> Iterator[str]:
     if found.unknown_shapes:
         ops = _listed(found.unknown_shapes)
         yield (
-            f"left out for unknown shapes: {ops}; give the inputs' shapes with "
+            f"these ops are not counted, since their shapes are unknown: {ops}; give the inputs' "
+            "shapes with "
             f"{option('shapes', '--shape')}"
         )
     if found.unknown_formulas:
-        yield f"the FLOPs of these are not counted: {_listed(found.unknown_formulas)}"
+        yield f"the FLOPs of these ops are not counted: {_listed(found.unknown_formulas)}"
     if unknown := [name for name, trips in found.loops.items() if trips is None]:
-        others = f" and {len(unknown) - 1:,} more" if unknown[1:] else ""
-        yield f"loops with an unknown number of iterations are counted once: {unknown[0]!r}{others}"
+        yield f"loops with an unknown number of iterations are counted once: {listing(unknown, 1)}"
     if found.recursive_calls:
         yield "recursive calls are not followed"
 

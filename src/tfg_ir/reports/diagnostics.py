@@ -25,6 +25,7 @@ from tfg_ir.dialect.references import Reference, Role
 from tfg_ir.dialect.verifier import verify
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import backward_slice, bulk_allocation
+from tfg_ir.messages import counted
 from tfg_ir.reports.reachability import output_nodes
 from tfg_ir.reports.side_files import SideFileChecks
 
@@ -176,5 +177,5 @@ def _tensor_problem(reference: Reference, graph: Graph | None, owner: str) -> st
     is_tensor = name.removeprefix("^") != node
     count = len(op.outputs)
     if is_tensor and op.kind.definition and split_tensor_name(name)[1] >= count:
-        return f"{name!r}, but {node!r} has {count} output{'' if count == 1 else 's'}"
+        return f"{name!r}, but {node!r} has {counted(count, 'output')}"
     return None

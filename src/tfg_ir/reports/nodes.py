@@ -14,6 +14,7 @@ from tfg_ir.dialect.kinds import MISSING
 from tfg_ir.dialect.names import qualified_name
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
+from tfg_ir.messages import counted
 from tfg_ir.reports.info import describe_inferred
 from tfg_ir.reports.naming import function_name
 from tfg_ir.reports.schema import NodeReport
@@ -83,6 +84,6 @@ def _notes(glob: str, matching: int, listed: int) -> Iterator[str]:
         yield f"no node matches {glob!r}{hint}"
     elif count := matching - listed:
         yield (
-            f"left out {count:,} node{'s' * (count > 1)} at which the model cannot be cut: in a "
+            f"left out {counted(count, 'node')} at which the model cannot be cut: in a "
             "loop, or in a function that is a branch or is not called exactly once"
         )

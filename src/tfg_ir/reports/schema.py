@@ -36,8 +36,8 @@ class FeatureReport(TypedDict):
     """Its shape in one Example. A first size of `None` means any number of values."""
     required: bool
     default: Any
-    """What stands in for it when it is missing or, if its length varies, pads it. It is `None` if
-    there is none, or if it is not a constant."""
+    """Its default value or, if its length varies, its padding. It is `None` if there is no such
+    value, or if that is not a constant."""
     feature_list: bool
     """Whether it is a feature list of a SequenceExample."""
 
@@ -46,12 +46,12 @@ class TensorReport(TypedDict):
     """An input or an output. `None` is an unknown dtype, rank or size."""
 
     tensor: str | None
-    """`None` for a sparse or a composite one, which has `components`."""
+    """The tensor's name, or `None` for a sparse or a composite tensor, which has `components`."""
     dtype: str | None
     shape: list[int | None] | None
     components: NotRequired[list[str]]
     features: NotRequired[list[FeatureReport]]
-    """For an input that is parsed as Examples."""
+    """The features of an input that is parsed as Examples."""
     training_only: NotRequired[bool]
     """Set on a likely output that needs labels, and on a likely input that no other one needs."""
     unused: NotRequired[bool]
@@ -62,14 +62,14 @@ class NodeReport(TypedDict):
     """One of the nodes that `Model.list_nodes` returns."""
 
     name: str
-    """What to call it in `inputs` and `outputs`."""
+    """The name to give in `inputs` and `outputs`."""
     op: str
     function: str | None
     outputs: list[TensorReport]
 
 
 class SignatureReport(TypedDict):
-    """One way to call a model."""
+    """A signature of a model."""
 
     method: str
     inputs: dict[str, TensorReport]
@@ -105,7 +105,7 @@ class MetaGraphReport(TypedDict):
 
 
 class InfoReport(TypedDict):
-    """What `Model.info` returns."""
+    """The description of a model that `Model.info` returns."""
 
     format: str
     variable_bytes: int
@@ -123,7 +123,7 @@ class CostTotals(TypedDict):
 
 
 class CostReport(TypedDict):
-    """What `Model.cost` returns."""
+    """The cost of one run, as `Model.cost` returns it."""
 
     signature: str | None
     inputs: dict[str, list[int | None] | None]
@@ -170,10 +170,10 @@ class OutputMismatch(TypedDict):
 
 
 class RunDifference(TypedDict):
-    """What `Model.diff_results` returns."""
+    """The comparison of two runs that `Model.diff_results` returns."""
 
     judge: str
-    """What ran the models."""
+    """The name of the runtime that ran the models."""
     outputs: int
     mismatch: OutputMismatch | None
     notes: list[str]
@@ -188,21 +188,21 @@ class Finding(TypedDict):
 
     severity: Severity
     reason: str
-    """Why it has that severity, in words that may change."""
+    """The reason for the severity. Its wording may change between releases."""
     op: str
     risks: list[str]
     node: str
     function: str | None
     hidden: list[str]
-    """The way to the node, if it is in a graph that an attribute holds."""
+    """The path to the node, if it is inside a serialized graph in an attribute."""
     target: str | None
-    """The path or the address, where the node spells it out."""
+    """The file path or the network address, if that is a constant."""
     tags: list[str]
     reached_by: list[str]
 
 
 class WeightsSummary(TypedDict):
-    """What storing the weights in a narrower dtype saved, and what it cost."""
+    """The bytes saved by storing the weights in a narrower dtype, and the resulting error."""
 
     dtype: str
     tensors: int
@@ -214,7 +214,7 @@ class WeightsSummary(TypedDict):
 
 
 class EditSummary(TypedDict):
-    """How an `EditedModel` was made. Each job has only some of the optional fields."""
+    """A summary of an edit. `extract`, `edit` and `join` each set some of the optional fields."""
 
     nodes_before: int
     nodes_after: int

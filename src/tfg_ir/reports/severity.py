@@ -54,7 +54,7 @@ class FileRatings:
         if slots is None or len(op.inputs) <= max(slots):
             return _high("nothing proves which files it touches")
         if op.is_a("WriteFile"):
-            return _high("it writes a file, and is no part of a saver")
+            return _high("it writes a file, and is not part of a saver")
         ratings = self._ratings(op)
         return min(ratings, key=lambda rating: SEVERITIES.index(rating.severity))
 
@@ -86,7 +86,7 @@ class FileRatings:
     def _in_use(self, op: Operation, path: TracedPath, use: Use) -> Rating:
         if op.is_a(*CHECKPOINT_WRITERS):
             if path.source is PathSource.CHECKPOINT and _stays_in_folder(path):
-                return Rating("low", "it writes only where the saver is told to")
+                return Rating("low", "it writes only to the path that the saver is given")
         elif path == TracedPath(PathSource.CHECKPOINT):
             return Rating("low", "it reads the checkpoint that the loader names")
         elif path == TracedPath(PathSource.ASSET):

@@ -32,7 +32,7 @@ class Weight:
     dtype: DType
     shape: Shape
     read: Callable[[], Tensor] = field(repr=False, compare=False)
-    """Raises an error that says why, if there is no value."""
+    """Returns the value, or raises an error that says why there is none."""
     has_value: bool = True
     stored_as: tuple[Checkpoint, str] | None = field(default=None, repr=False, compare=False)
     """The checkpoint and the key that hold just this value, if any do."""

@@ -28,6 +28,7 @@ from tfg_ir.ir.tensors import Array, Tensor
 from tfg_ir.ir.traversal import bulk_allocation, captures
 from tfg_ir.ir.values import Value
 from tfg_ir.limits import FREE_RUNS, MAX_CALL_DEPTH, MAX_EVALUATION_STEPS
+from tfg_ir.messages import counted
 from tfg_ir.ops.kernels import BoundKernel
 from tfg_ir.ops.kernels.allowance import admit, extended
 from tfg_ir.ops.kernels.checks import require
@@ -105,9 +106,7 @@ class Evaluator:
         if runs > extended(FREE_RUNS, _PASSES_OVER_DATA):
             self._excess_steps += steps
             if min(self._steps, 2 * self._excess_steps) > MAX_EVALUATION_STEPS:
-                raise LimitError(
-                    f"the run goes on past the limit of {MAX_EVALUATION_STEPS:,} steps"
-                )
+                raise LimitError(f"the run exceeds the limit of {MAX_EVALUATION_STEPS:,} steps")
 
     # What a node does
 
@@ -206,7 +205,10 @@ class Evaluator:
 
     def _run_block(self, block: Block, captured: Sequence[Any], arguments: list[Any]) -> Task:
         plan, count = self._plan(block), len(data_arguments(block))
-        require(len(arguments) == count, f"the body takes {count} values, not {len(arguments)}")
+        require(
+            len(arguments) == count,
+            f"the body takes {counted(count, 'value')}, not {len(arguments)}",
+        )
         given = [*arguments, *captured]
         given += [None] * (len(plan.given) - len(given))
         plan.runs += 1
@@ -266,7 +268,7 @@ def _why_not(op: Operation) -> str:
     if op.kind is MISSING:
         return "an input names this node, but the graph lacks it"
     if op.kind.definition is None:
-        return "this is neither one of TensorFlow's ops nor a function of the model"
+        return "this is neither a TensorFlow op nor a function in the model"
     if not op.kind.is_standard:
         return "tfg has no kernel for this op; declare one with `@tfg_ir.kernel`"
     return "tfg has no kernel for this op"

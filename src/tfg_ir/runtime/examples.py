@@ -12,7 +12,7 @@ from tfg_ir.analysis.features import Feature, Parser, features_of
 from tfg_ir.errors import EvaluationError, listing, suggest
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import format_shape
-from tfg_ir.messages import tell
+from tfg_ir.messages import counted, tell
 from tfg_ir.ops.kernels.checks import is_compatible, require, reserve
 from tfg_ir.ops.kernels.examples import serialize_example
 from tfg_ir.ops.kernels.strings import string_array
@@ -43,7 +43,12 @@ def build_examples(given: Any, parsers: Sequence[Parser]) -> Array:
             place = f"Example {number} of {rows.size}: " if rows.size > 1 else ""
             raise EvaluationError(place + error.message) from None
     if ignored:
-        tell([f"left out what the model does not parse: {listing(list(ignored), _SHOWN_FEATURES)}"])
+        tell(
+            [
+                "ignored the features that the model does not parse: "
+                f"{listing(list(ignored), _SHOWN_FEATURES)}"
+            ]
+        )
     return string_array(examples, rows.shape)
 
 
@@ -108,13 +113,9 @@ def _values(given: Any, feature: Feature) -> Array:
     if values.ndim > 1 and len(shape) > 1:
         require(is_compatible(shape, values.shape), f"the value's shape is {list(values.shape)}")
     elif feature.has_fixed_length:
-        require(values.size == size, f"it takes {_counted(size)}, not {values.size}")
+        require(values.size == size, f"it takes {counted(size, 'value')}, not {values.size}")
     else:
         require(values.ndim <= 1, "it takes a flat list")
         is_whole = size and not values.size % size
-        require(is_whole, f"it takes a multiple of {_counted(size)}, not {values.size}")
+        require(is_whole, f"it takes a multiple of {counted(size, 'value')}, not {values.size}")
     return values.ravel()
-
-
-def _counted(count: int) -> str:
-    return f"{count} value{'' if count == 1 else 's'}"

@@ -17,6 +17,7 @@ from tfg_ir.dialect.graphs import Function, enclosing_graph
 from tfg_ir.errors import Error, EvaluationError, LimitError
 from tfg_ir.ir.traversal import is_back_edge
 from tfg_ir.limits import MAX_LOOP_ITERATIONS
+from tfg_ir.messages import counted
 from tfg_ir.ops.kernels.allowance import extended
 from tfg_ir.runtime.plan import CONTROL_SLOT, Plan, Step, frame_name
 
@@ -102,7 +103,7 @@ class Execution:
     def _keep(self, sink: Step, iteration: Iteration, inputs: list[Any] | None) -> None:
         if iteration.frame is not None:
             raise EvaluationError(
-                f"{sink.inputs[0].name!r} is inside a loop, so it has no one value"
+                f"{sink.inputs[0].name!r} is inside a loop, so it has no single value"
             )
         self._results[sink] = DEAD if inputs is None else inputs[0]
 
@@ -117,7 +118,9 @@ class Execution:
     def _finish(self, step: Step, iteration: Iteration, outputs: list[Any] | None) -> None:
         """Send a step's outputs to its readers. `outputs` is `None` if the step is dead."""
         if outputs is not None and len(outputs) < len(step.readers):
-            raise EvaluationError(f"it gives {len(outputs)} outputs, not {len(step.readers)}")
+            raise EvaluationError(
+                f"it gives {counted(len(outputs), 'output')}, not {len(step.readers)}"
+            )
         if self._unfinished:
             self._unfinished.pop(step, None)
         route, frame = step.route, iteration.frame
@@ -232,7 +235,7 @@ def most_iterations() -> int:
 
 
 def too_many_iterations() -> LimitError:
-    return LimitError(f"the loop goes on past the limit of {most_iterations():,} iterations")
+    return LimitError(f"the loop exceeds the limit of {most_iterations():,} iterations")
 
 
 def _with_error_context(error: Error, step: Step) -> Error:

@@ -74,7 +74,10 @@ def bind_feeds(
                 first is array or np.array_equal(first, array), f"{tensor.name!r} has two feeds"
             )
         elif endpoint.key in feeds:
-            raise EvaluationError(f"{endpoint.key!r} has parts; feed each, as {endpoint.label!r}")
+            raise EvaluationError(
+                f"{endpoint.key!r} is a sparse or composite input; feed each of its components, "
+                f"such as {endpoint.label!r}"
+            )
     return arrays
 
 
@@ -108,7 +111,10 @@ def refuse_missing_feeds(graph: Graph, missing: Sequence[Endpoint]) -> None:
     """Raise an error that gives the key, the dtype and the shape of each of these inputs."""
     if not missing:
         return
-    inputs = [_Input(end.value(graph), end.label, end.declared_shape) for end in missing]
+    inputs = [
+        _Input(endpoint.value(graph), endpoint.label, endpoint.declared_shape)
+        for endpoint in missing
+    ]
     lead = "this input needs a feed" if len(inputs) == 1 else "these inputs need feeds"
     flag = option("feeds", f"--feed {inputs[0].label}=VALUE")
     raise EvaluationError(f"{lead}: {', '.join(map(str, inputs))}; use {flag}")
@@ -137,7 +143,9 @@ class _Input:
         if isinstance(given, RandomFill):
             return self._random(given)
         if holds_examples(given):
-            require(self.parsers, "it is not parsed as tf.Example, so it takes no features by name")
+            require(
+                self.parsers, "it is not parsed as tf.Example, so it cannot be fed named features"
+            )
             return self._as_batch(build_examples(given, self.parsers))
         array = converted(given, self.dtype)
         is_one_of_a_batch = (
@@ -162,7 +170,9 @@ class _Input:
 
             data = Path(given.text).read_bytes()
             return pixels_for(data, self.dtype, self._best_shape(), given.text)
-        require(given.literal is not None, f"{given.text!r:.60} is no literal, file or shape")
+        require(
+            given.literal is not None, f"{given.text!r:.60} is not a literal, a file or a shape"
+        )
         return given.literal
 
     def _as_strings(self, given: Text) -> Any:

@@ -29,7 +29,7 @@ def pixels_for(data: bytes, dtype: DType | None, shape: Shape, name: str) -> Arr
         left_out = [axis for axis in range(4) if axis not in order]
         pixels = pixels[None].transpose(left_out + order)[(0,) * len(left_out)]
     if dtype is not None and dtype.is_float:
-        tell([f"fed the pixels of {name} as they are, from 0 to 255"])
+        tell([f"fed the pixels of {name} unscaled, from 0 to 255"])
     return pixels
 
 

@@ -116,7 +116,9 @@ class InitInterpreter:
         for op in ops:
             self._steps += 1
             if self._steps > MAX_INIT_STEPS or depth > MAX_NESTING:
-                raise LimitError("restoring and initializing the model does not end", node=op.name)
+                raise LimitError(
+                    "restoring and initializing the model takes too many steps", node=op.name
+                )
             if op.kind is RETURN:
                 continue
             for value in filter(views.__contains__, op.inputs) if views else ():

@@ -12,6 +12,7 @@ from tfg_ir.errors import FormatError
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import FLOAT32, FLOAT64, INT32, INT64, STRING, DType
+from tfg_ir.messages import counted
 
 _LINE_NUMBER, _WHOLE_LINE = -1, -2
 _INTEGER = re.compile(rb"\s*[+-]?[0-9]{1,40}\s*")
@@ -65,7 +66,9 @@ def _lines(data: bytes, size: int) -> list[bytes]:
     if not lines[-1]:
         lines.pop()
     if size > len(lines):
-        raise FormatError(f"the vocabulary has {len(lines)} lines, and the model expects {size}")
+        raise FormatError(
+            f"the vocabulary has {counted(len(lines), 'line')}, and the model expects {size}"
+        )
     if size >= 0:
         del lines[size:]
     if not lines:

@@ -14,6 +14,7 @@ from tfg_ir.ir.locations import Source, SourceLocation
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.types import CONTROL, Type
 from tfg_ir.ir.values import Argument, Value, split_controls
+from tfg_ir.messages import counted
 from tfg_ir.ops.registry import Registry, op_kind
 from tfg_ir.text import syntax
 from tfg_ir.text.attribute_parser import AttributeParser
@@ -169,7 +170,7 @@ class OpParser(AttributeParser):
         self.expect(":", " followed by operation type")
         type_start, signature = self.position, self.function_type()
         if (count := len(references)) != len(signature.inputs):
-            expected = f"{count} operand type{'s' * (count != 1)}"
+            expected = counted(count, "operand type")
             raise self.error(f"expected {expected} but had {len(signature.inputs)}", type_start)
         draft.operands = self.resolve(references, signature.inputs)
         draft.result_types = signature.results

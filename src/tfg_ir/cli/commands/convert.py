@@ -15,10 +15,16 @@ from tfg_ir.formats.table import is_onnx, output_format
 @options.output_option
 @options.format_option
 @click.option(
-    "--signature", metavar="KEY", help="The key of a new signature. [default: serving_default]"
+    "--signature",
+    metavar="KEY",
+    help="Give the new signature this key. The default is serving_default.",
 )
-@options.tensors_option("--inputs", help="Its inputs.")
-@options.tensors_option("--outputs", help="Its outputs.")
+@options.tensors_option(
+    "--inputs",
+    help="Make these tensors the inputs of the new signature. The default is the Placeholders that "
+    "its outputs need.",
+)
+@options.tensors_option("--outputs", help="Add a signature that has these tensors as its outputs.")
 @options.tags_option
 @options.custom_op_options
 def command(
@@ -31,11 +37,11 @@ def command(
     tags: str | None,
     op_list: str | None,
 ) -> None:
-    """Write a model in another format, changing nothing that the format can hold.
+    """Convert a model to another format, or add a signature to it.
 
-    With --outputs, add a signature, which may start and end at any tensor. A model's other
-    signatures stay, and a bare graph gets the tag `serve`. For a .onnx file, this is `tfg export`
-    with its defaults.
+    Everything that the new format can hold is kept. With --outputs, a signature is added, whose
+    inputs and outputs may be any tensors. Existing signatures are kept, and a GraphDef gets the tag
+    `serve`. If the output is a .onnx file, this runs `tfg export` with its default options.
 
     \b
     Examples:

@@ -9,7 +9,8 @@ import click
 
 from tfg_ir.cli import options, report_options
 from tfg_ir.cli.feeds import feed_option
-from tfg_ir.cli.render import counted, echo, print_json, print_notes
+from tfg_ir.cli.render import echo, print_json, print_notes, print_omitted
+from tfg_ir.messages import counted
 from tfg_ir.reports.schema import Change, ChangeDetail, RunDifference
 
 _MARKS = {"removed": ("-", "red"), "added": ("+", "green"), "changed": ("~", "yellow")}
@@ -19,10 +20,20 @@ _DETAILS_SHOWN = 20
 @click.command()
 @click.argument("first", metavar="A", type=click.Path(readable=False))
 @click.argument("second", metavar="B", type=click.Path(readable=False))
-@click.option("--run", is_flag=True, help="Also run both, and name the first tensor that differs.")
+@click.option(
+    "--run",
+    is_flag=True,
+    help="Also run both models on the same inputs, and report the first tensor that differs.",
+)
 @feed_option
-@options.tensors_option("--outputs", help="What --run compares: keys or tensors.")
-@click.option("--signature", metavar="KEY", help="What --run compares; by default, all of them.")
+@options.tensors_option(
+    "--outputs", help="With --run, compare these outputs, named by signature key or by tensor."
+)
+@click.option(
+    "--signature",
+    metavar="KEY",
+    help="With --run, compare only this signature. The default is every signature.",
+)
 @options.tags_option
 @options.custom_op_options
 @options.json_option
@@ -37,11 +48,12 @@ def command(
     op_list: str | None,
     as_json: bool,
 ) -> None:
-    """Show how two models differ, whatever their format, order or encoding.
+    """Show the differences between two models, or two checkpoints.
 
-    Compares nodes, edges, attributes, functions, signatures, weights and assets. What TensorFlow
-    named is matched by structure, so two exports of one model are the same. Exits with 0 if they
-    are the same, 1 if they differ and 2 on an error.
+    Nodes, edges, attributes, functions, signatures, weights and assets are compared; the file
+    format and the order of nodes are ignored. Nodes and functions with generated names are matched
+    by structure, so two exports of one model are equal. The exit status is 0 if the models are
+    equal, 1 if they differ and 2 on an error.
 
     \b
     Examples:
@@ -52,7 +64,7 @@ def command(
     from tfg_ir.bundle.model_bundle import ModelBundle
 
     if (feeds or outputs or signature) and not run:
-        raise click.UsageError("--feed, --outputs and --signature go with --run")
+        raise click.UsageError("--feed, --outputs and --signature can only be used with --run")
 
     def look() -> bool:
         a, b = (
@@ -89,8 +101,7 @@ def _print_changes(changes: list[Change]) -> None:
         echo(" ".join(filter(None, words)), fg=colour)
         for detail in details[:_DETAILS_SHOWN]:
             echo(f"    {detail['field']}: {_transition(detail)}")
-        if len(details) > _DETAILS_SHOWN:
-            echo(f"    and {len(details) - _DETAILS_SHOWN:,} more, which --json lists")
+        print_omitted(len(details) - _DETAILS_SHOWN, indent=4)
     if counts:
         parts = (f"{counted(count, kind)} {verb}" for (kind, verb), count in counts.items())
         echo(", ".join(parts), bold=True)

@@ -18,7 +18,8 @@ from tfg_ir.cli import options, report_options
     required=True,
     metavar="FILE",
     type=click.Path(readable=False),
-    help="A .svg, .png or .pdf file, which need Graphviz; or .dot, or - to print that.",
+    help="Write the picture to this .svg, .png, .pdf or .dot file, or give - to print DOT. All but "
+    "DOT need Graphviz.",
 )
 @click.option("--around", metavar="NODE", help="Draw only the neighbourhood of this node.")
 @click.option(
@@ -27,7 +28,7 @@ from tfg_ir.cli import options, report_options
     default=3,
     show_default=True,
     metavar="N",
-    help="How many edges --around follows.",
+    help="With --around, draw the nodes that are at most this many edges away.",
 )
 @click.option(
     "--max-boxes",
@@ -35,16 +36,23 @@ from tfg_ir.cli import options, report_options
     default=60,
     show_default=True,
     metavar="N",
-    help="Collapse scopes until no more nodes and closed boxes than this are left.",
+    help="Collapse name scopes until the picture has at most this many boxes.",
 )
 @report_options.signature_option
-@options.tensors_option("--outputs", help="Draw only what these need.")
-@click.option("--function", metavar="NAME", help="Draw this function, not the graph.")
-@click.option("--all", "everything", is_flag=True, help="Also draw what no signature needs.")
+@options.tensors_option("--outputs", help="Draw only the nodes that these tensors depend on.")
+@click.option("--function", metavar="NAME", help="Draw this function instead of the main graph.")
+@click.option(
+    "--all",
+    "everything",
+    is_flag=True,
+    help="Also draw the nodes that the signature does not need.",
+)
 @options.tags_option
 @options.custom_op_options
 def command(path: str, output: str, tags: str | None, op_list: str | None, **view: Any) -> None:
-    """Draw a model, with shapes on its edges and its scopes and functions as boxes.
+    """Draw a model's graph.
+
+    Edges are labelled with their shapes. Name scopes and functions are drawn as boxes.
 
     \b
     Examples:

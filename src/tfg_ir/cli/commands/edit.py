@@ -19,14 +19,15 @@ from tfg_ir.formats.table import output_format
     multiple=True,
     metavar="OLD=NEW",
     callback=options.mapping,
-    help="Rename a node, or a key of an input or an output. SIGNATURE/KEY is one signature's key.",
+    help="Rename a node, or an input or output key of the signatures. Write OLD as SIGNATURE/KEY "
+    "to rename a key in one signature only.",
 )
 @click.option(
     "--rename-signature",
     multiple=True,
     metavar="OLD=NEW",
     callback=options.mapping,
-    help="Give a signature another key.",
+    help="Rename a signature.",
 )
 @click.option(
     "--drop-signature",
@@ -35,15 +36,18 @@ from tfg_ir.formats.table import output_format
     help="Remove a signature, with the nodes and functions that only it uses.",
 )
 @options.edit_options
-@click.option("--clear-devices", is_flag=True, help="Let the runtime place every node.")
+@click.option("--clear-devices", is_flag=True, help="Remove the device assignment of every node.")
 @click.option(
     "--strip-default-attrs",
     is_flag=True,
-    help="Leave out attributes at their defaults, which an older runtime may not know.",
+    help="Remove attributes that have their default values, since an older TensorFlow may not know "
+    "them.",
 )
-@click.option("--nhwc", is_flag=True, help="Move NCHW ops to NHWC, which a CPU runs.")
+@click.option("--nhwc", is_flag=True, help="Convert NCHW ops to NHWC, so that they run on a CPU.")
 @click.option(
-    "--weights", type=click.Choice(["float16", "int8"]), help="Store large weights in fewer bits."
+    "--weights",
+    type=click.Choice(["float16", "int8"]),
+    help="Store large weights in this dtype, to make the model smaller.",
 )
 @click.option(
     "--load-weights",
@@ -69,7 +73,8 @@ def command(
 ) -> None:
     """Change a model's names, signatures, inputs, layout or weights.
 
-    The options mix, and those that name something may be repeated. All take the old names.
+    Options can be combined, and those that take a name can be repeated. Renaming is done last, so
+    every option takes the original names.
 
     \b
     Examples:
@@ -80,7 +85,9 @@ def command(
     """
 
     if not any(edits.values()) and edits["batch"] is None:
-        raise click.UsageError("name at least one change; `tfg convert` only copies")
+        raise click.UsageError(
+            "give at least one change to make; to copy a model unchanged, use `tfg convert`"
+        )
     output_format(output, format)
     model = options.load_model(path, tags=tags, op_list=op_list)
     summaries.save_and_report(model.edit(**edits), output, format, as_json)

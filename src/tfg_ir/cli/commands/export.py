@@ -8,6 +8,7 @@ import click
 
 from tfg_ir.api.options import ExportOptions
 from tfg_ir.cli import options, render
+from tfg_ir.messages import counted
 
 if TYPE_CHECKING:
     from tfg_ir.api.export import ExportReport
@@ -16,21 +17,32 @@ if TYPE_CHECKING:
 @click.command()
 @options.model_argument
 @click.option(
-    "-o", "--output", required=True, type=click.Path(readable=False), help="The .onnx to write."
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(readable=False),
+    help="Write the model to this .onnx file.",
 )
 @click.option(
-    "--opset", type=int, default=ExportOptions.opset, show_default=True, help="17 or newer."
+    "--opset",
+    type=int,
+    default=ExportOptions.opset,
+    show_default=True,
+    help="Use this ONNX opset, which must be 17 or newer.",
 )
 @options.list_option(
-    "--nchw", metavar="KEY,...", help="Give these inputs and outputs channels first."
+    "--nchw",
+    metavar="KEY,...",
+    help="Give these inputs and outputs the NCHW layout instead of NHWC.",
 )
-@options.freeze_options
+@options.freeze_options(exporting=True)
 @options.custom_op_options
 @options.json_option
 def command(path: str, output: str, op_list: str | None, as_json: bool, **job: Any) -> None:
-    """Write a model as ONNX, frozen and optimized. It needs the extra [onnx].
+    """Export a model to ONNX.
 
-    If anything cannot be exported, nothing is written, and every such op is listed.
+    The model is frozen and optimized first. If any op cannot be exported, all such ops are listed
+    and nothing is written. This command needs tfg-ir's [onnx] extra.
 
     \b
     Examples:
@@ -38,8 +50,7 @@ def command(path: str, output: str, op_list: str | None, as_json: bool, **job: A
       tfg export frozen.pb -o model.onnx --inputs image=input:0 --outputs scores=Softmax:0
       tfg export saved_model/ -o model.onnx --opset 17 --nchw image --check
     """
-    if job["feeds"] and not job["check"]:
-        raise click.UsageError("--feed goes with --check")
+    options.require_check_for_feeds(job)
     model = options.load_model(path, op_list=op_list, defer_functions=True)
     with render.progress():
         report = model.export(output, **job)
@@ -53,15 +64,13 @@ def command(path: str, output: str, op_list: str | None, as_json: bool, **job: A
 def _print_summary(report: ExportReport) -> None:
     if report["check"]:
         render.echo(report["check"])
-    render.echo(f"exported {render.counted(report['nodes'], 'node')} in opset {report['opset']}")
+    render.echo(f"exported {counted(report['nodes'], 'node')} in opset {report['opset']}")
     rows = [
         (side, name, "" if name == key else f"(the key {key})")
         for side, names in (("input", report["inputs"]), ("output", report["outputs"]))
         for key, name in names.items()
     ]
     render.print_table(rows, indent=2)
-    for key in report["state"]:
-        pair = f"feed {report['inputs'][key]} the last call's {report['outputs'][key]}"
-        render.echo(f"  state   {key}: {pair}; unfed, it has the checkpoint's value")
+    render.print_state(report["state"], report["inputs"], report["outputs"])
     if report["external_data"]:
         render.echo(f"  the weights are in {report['external_data']}; keep it beside the model")

@@ -12,8 +12,12 @@ from tfg_ir.formats.table import output_format
 @options.model_argument
 @options.output_option
 @options.format_option
-@options.tensors_option("--inputs", help="Tensors that become Placeholders.")
-@options.tensors_option("--outputs", help="What to keep.  [required]")
+@options.tensors_option(
+    "--inputs", help="Cut the graph at these tensors, which become Placeholders."
+)
+@options.tensors_option(
+    "--outputs", help="Keep these tensors and the nodes that they depend on.  [required]"
+)
 @options.tags_option
 @options.custom_op_options
 @options.json_option
@@ -27,10 +31,10 @@ def command(
     op_list: str | None,
     as_json: bool,
 ) -> None:
-    """Cut out the part of a model between some tensors.
+    """Extract the subgraph between some inputs and outputs.
 
     Each input becomes a Placeholder of the same name, with its inferred dtype and shape. Variables
-    that the part needs are frozen, if the model holds their values.
+    that the subgraph needs are frozen, if the model has a checkpoint.
 
     \b
     Examples:

@@ -9,6 +9,7 @@ import click
 from tfg_ir.cli import options, render
 from tfg_ir.formats.table import Format, output_format
 from tfg_ir.ir.types import format_shape
+from tfg_ir.messages import counted
 
 if TYPE_CHECKING:
     from tfg_ir.api.model import FrozenModel, Model
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 @options.model_argument
 @options.output_option
 @options.format_option
-@options.freeze_options
+@options.freeze_options()
 @options.custom_op_options
 @options.json_option
 def command(
@@ -29,9 +30,10 @@ def command(
     as_json: bool,
     **job: Any,
 ) -> None:
-    """Turn a model's variables into constants, and say how to call the result.
+    """Convert a model's variables to constants.
 
-    MODEL is a SavedModel, a .meta file, a training folder, or a GraphDef with --checkpoint.
+    MODEL is a SavedModel, a .meta file, a training folder, or a GraphDef with --checkpoint. The
+    inputs and outputs of the frozen model are printed.
 
     \b
     Examples:
@@ -45,8 +47,7 @@ def command(
     is_saved_model = chosen.is_folder
     if len(job["signature"]) > 1 and not chosen.holds_signatures:
         raise click.UsageError("only a SavedModel folder can hold several signatures")
-    if job["feeds"] and not job["check"]:
-        raise click.UsageError("--feed goes with --check")
+    options.require_check_for_feeds(job)
     model = options.load_model(path, op_list=op_list, defer_functions=True)
     with render.progress():
         frozen = model.freeze(saved_model=is_saved_model, **job)
@@ -87,8 +88,8 @@ def _asset_paths(frozen: FrozenModel, output: str, is_saved_model: bool) -> dict
 
 def _print_summary(frozen: FrozenModel, assets: dict[str, str]) -> None:
     details, usage = frozen.frozen, frozen.usage
-    nodes = render.counted(sum(map(len, frozen.module.graphs)), "node")
-    variables = render.counted(details.variable_count, "variable")
+    nodes = counted(sum(map(len, frozen.module.graphs)), "node")
+    variables = counted(details.variable_count, "variable")
     render.echo(f"froze {variables} ({render.format_bytes(details.variable_bytes)}) into {nodes}")
     signatures = frozen.signatures
     for name, signature in signatures.items():
@@ -110,6 +111,4 @@ def _print_summary(frozen: FrozenModel, assets: dict[str, str]) -> None:
         render.echo(f"  init    {node}: run it once, before the first call")
     for tensor, path in assets.items():
         render.echo(f"  asset   {tensor}: feed it the path {path}")
-    for key in usage.state:
-        pair = f"feed {usage.inputs[key]} the last call's {usage.outputs[key]}"
-        render.echo(f"  state   {key}: {pair}; unfed, it has the checkpoint's value")
+    render.print_state(usage.state, usage.inputs, usage.outputs)

@@ -8,12 +8,11 @@ import click
 
 from tfg_ir.cli import costs, options, report_options
 from tfg_ir.cli.features import FeaturePrinter
-from tfg_ir.cli.render import counted, echo, format_bytes, print_json, print_table
+from tfg_ir.cli.render import echo, format_bytes, print_first, print_json, print_table
 from tfg_ir.formats.table import Format
 from tfg_ir.ir.types import format_shape
+from tfg_ir.messages import counted
 from tfg_ir.reports.schema import MetaGraphReport, NodeReport, TensorReport, VariableReport
-
-_ROWS_SHOWN = 20
 
 
 @click.command()
@@ -23,24 +22,37 @@ _ROWS_SHOWN = 20
     is_flag=False,
     flag_value="*",
     metavar="[GLOB]",
-    help="List the nodes that --inputs and --outputs can name, or those that match.",
+    help="List the nodes that other commands accept as --inputs and --outputs, or only those that "
+    "match GLOB.",
 )
-@click.option("--cost", is_flag=True, help="Show the parameters, FLOPs and bytes of one run.")
+@click.option(
+    "--cost",
+    is_flag=True,
+    help="Show the parameter count, the FLOPs and the tensor sizes of one run.",
+)
 @report_options.signature_option
-@options.tensors_option("--outputs", help="What that run computes.")
+@options.tensors_option(
+    "--outputs", help="With --cost, count only the nodes that these tensors depend on."
+)
 @click.option(
     "--shape",
     "shapes",
     multiple=True,
     metavar="NAME=SIZES",
     callback=options.shapes,
-    help="The shape of an input of that run, as x=1,224,224,3.",
+    help="With --cost, assume this shape for an input, as in x=1,224,224,3.",
 )
 @click.option(
-    "--batch", type=click.IntRange(1), metavar="N", help="Its batch size, if open; by default 1."
+    "--batch",
+    type=click.IntRange(1),
+    metavar="N",
+    help="With --cost, assume this batch size where it is dynamic. The default is 1.",
 )
 @click.option(
-    "--depth", type=click.IntRange(1), metavar="N", help="Levels of scopes to tell apart."
+    "--depth",
+    type=click.IntRange(1),
+    metavar="N",
+    help="With --cost, group the nodes by this many levels of name scopes.",
 )
 @options.tags_option
 @options.custom_op_options
@@ -54,11 +66,11 @@ def command(
     as_json: bool,
     **run: Any,
 ) -> None:
-    """Show what a model is and how to call it.
+    """Show a model's signatures, variables and ops.
 
-    Lists its signatures or, if it has none, its likely inputs and outputs with their inferred
-    shapes; then its variables and its ops. In a training graph, the forward pass comes first. An
-    input that takes tf.Examples is shown with its features.
+    If the model has no signature, its likely inputs and outputs are listed with their inferred
+    shapes. In a training graph, those of the forward pass come first. An input that takes
+    serialized tf.Examples is shown with its features.
 
     \b
     Examples:
@@ -82,7 +94,7 @@ def command(
         return
     if run:
         raise click.UsageError(
-            "--signature, --outputs, --shape, --batch and --depth go with --cost"
+            "--signature, --outputs, --shape, --batch and --depth can only be used with --cost"
         )
     info = options.load_model(path, tags=tags, op_list=op_list, outline=True).info()
     if as_json:
@@ -139,7 +151,7 @@ def _print_inputs_and_outputs(metagraph: MetaGraphReport) -> None:
     for side, tensors in likely.items():
         if tensors:
             _heading(f"likely {side}")
-            _print_first([(*_describe(tensor), _remark(tensor)) for tensor in tensors])
+            print_first([(*_describe(tensor), _remark(tensor)) for tensor in tensors])
             features.show({tensor["tensor"] or "": tensor for tensor in tensors})
 
 
@@ -160,13 +172,7 @@ def _node_rows(node: NodeReport) -> list[tuple[str, ...]]:
 def _print_variables(variables: list[VariableReport]) -> None:
     if variables:
         _heading("variables")
-        _print_first([(v["name"], *_type_cells(v)) for v in variables])
-
-
-def _print_first(rows: list[tuple[str, ...]]) -> None:
-    print_table(rows[:_ROWS_SHOWN], indent=2)
-    if len(rows) > _ROWS_SHOWN:
-        echo(f"  and {len(rows) - _ROWS_SHOWN:,} more, which --json lists")
+        print_first([(v["name"], *_type_cells(v)) for v in variables])
 
 
 def _describe(tensor: TensorReport) -> tuple[str, str, str]:

@@ -17,10 +17,8 @@ from tfg_ir.formats.table import output_format
     "--connect",
     multiple=True,
     metavar="A_OUT=B_IN",
-    callback=lambda context, option, given: options.pairs(
-        context, option, tuple(item for text in given for item in text.split(","))
-    ),
-    help="Feed an input of B from a tensor of A. Repeatable.",
+    callback=options.listed_pairs,
+    help="Connect a tensor of A to an input of B. Repeat the option, or use commas.",
 )
 @options.custom_op_options
 @options.json_option
@@ -33,10 +31,10 @@ def command(
     op_list: str | None,
     as_json: bool,
 ) -> None:
-    """Make one graph from two.
+    """Join two models into one graph.
 
-    A keeps its names. A node, function, loop frame or shared resource of B whose name A has too
-    gets a number.
+    The names in A are kept. If a node, function, loop frame or shared resource of B has a name that
+    A also uses, it gets a numeric suffix.
 
     \b
     Example:

@@ -18,18 +18,23 @@ from tfg_ir.formats.table import output_format
 @options.model_argument
 @options.output_option
 @options.format_option
-@options.tensors_option("--inputs", help="What will be fed. Each stays.")
-@options.tensors_option("--outputs", help="What to keep. [default: every sink]")
-@click.option(
-    "--passes", metavar="A,B{X=1}", help="Run exactly these instead of the default pipeline."
+@options.inputs_option
+@options.tensors_option(
+    "--outputs",
+    help="Keep these tensors fetchable. The default is every node that has no consumer.",
 )
 @click.option(
-    "--fast-math", is_flag=True, help="Also use rules that ignore NaN, infinity and -0.0."
+    "--passes", metavar="A,B{X=1}", help="Run these passes instead of the default pipeline."
+)
+@click.option(
+    "--fast-math",
+    is_flag=True,
+    help="Also apply the rewrite rules that ignore NaN, infinity and -0.0.",
 )
 @options.skip_option
 @options.check_option
 @feed_option
-@click.option("-v", "--verbose", is_flag=True, help="Count how often each rule fired.")
+@click.option("-v", "--verbose", is_flag=True, help="Show how often each rewrite rule was applied.")
 @options.tags_option
 @options.custom_op_options
 @options.json_option
@@ -56,8 +61,7 @@ def command(
     from tfg_ir.rewrite.rule import Rule
 
     output_format(output, format)
-    if job["feeds"] and not job["check"]:
-        raise click.UsageError("--feed goes with --check")
+    options.require_check_for_feeds(job)
     defined = options.plugin_contents()
     rules = [item for item in defined if isinstance(item, Rule)]
     if any(map(is_pass, defined)) and not rules and job["passes"] is None:

@@ -13,7 +13,11 @@ from tfg_ir.cli.render import wants_color
 @click.command()
 @options.model_argument
 @click.option("--function", metavar="NAME", help="Print only this function.")
-@click.option("--full", is_flag=True, help="Spell out large tensors, so that the text loads again.")
+@click.option(
+    "--full",
+    is_flag=True,
+    help="Print large tensors in full, so that the text can be loaded again.",
+)
 @click.option("--generic", is_flag=True, help="Use MLIR's generic form for every op.")
 @options.tags_option
 @options.custom_op_options

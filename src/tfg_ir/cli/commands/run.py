@@ -21,15 +21,23 @@ _SHOWN_ELEMENTS = 100
 @click.command()
 @options.model_argument
 @feed_option
-@options.tensors_option("--outputs", help="What to compute: keys or tensors.")
+@options.tensors_option(
+    "--outputs",
+    help="Compute these outputs, named by signature key or by tensor. The default is the outputs "
+    "of the signature.",
+)
 @click.option(
     "-o",
     "--output",
     metavar="FILE.npz",
     type=click.Path(readable=False, dir_okay=False),
-    help="Write the results as a NumPy archive.",
+    help="Write the results to this NumPy archive.",
 )
-@click.option("--signature", metavar="KEY", help="By default, serving_default or the only one.")
+@click.option(
+    "--signature",
+    metavar="KEY",
+    help="Run this signature. The default is serving_default, or the only signature.",
+)
 @options.tags_option
 @options.checkpoint_option
 @options.custom_op_options
@@ -110,5 +118,5 @@ def _portable(name: str, array: Array) -> Array:
         return array if array.dtype.isbuiltin == 1 else array.astype("float32")
     reserve([array.size, max(map(len, array.flat), default=0)], "uint8")
     if any(item.endswith(b"\0") for item in array.flat):
-        render.print_notes([f"NumPy drops the zero bytes at the ends of the strings of {name!r}"])
+        render.print_notes([f"NumPy drops the trailing zero bytes of the strings in {name!r}"])
     return array.astype("S")

@@ -5,7 +5,8 @@ from __future__ import annotations
 import click
 
 from tfg_ir.cli import options, report_options
-from tfg_ir.cli.render import counted, echo, print_json
+from tfg_ir.cli.render import echo, print_json, print_omitted
+from tfg_ir.messages import counted
 from tfg_ir.reports.schema import SEVERITIES, Finding, Severity
 
 _COLORS = {"high": "red", "medium": "yellow", "low": None}
@@ -18,13 +19,12 @@ _LESSER_FINDINGS_SHOWN = 5
     "--fail-on",
     type=click.Choice(SEVERITIES),
     default="low",
-    help="The least severity that gives exit status 1; by default low, which is any finding.",
+    help="Exit with 1 only if a finding has at least this severity. The default is low.",
 )
-@click.option(
+@options.list_option(
     "--allow",
-    multiple=True,
-    metavar="OP",
-    help="An op whose findings are listed but do not count. Repeat it, or use commas.",
+    metavar="OP,...",
+    help="List the findings of these ops, but do not fail on them.",
 )
 @options.tags_option
 @options.custom_op_options
@@ -32,16 +32,17 @@ _LESSER_FINDINGS_SHOWN = 5
 def command(
     path: str,
     fail_on: Severity,
-    allow: tuple[str, ...],
+    allow: list[str],
     tags: str | None,
     op_list: str | None,
     as_json: bool,
 ) -> None:
-    """List the ops that touch files, the network or Python, and the custom ops.
+    """List the ops that can reach files, the network or Python.
 
-    Each comes with its severity, its place and the uses of the model that reach it, and the worst
-    come first. A model's own saver and assets are low. Nothing is run. Exits with 1 if there are
-    findings and 2 on an error. A clean scan does not prove a model safe.
+    Custom ops are listed too. Each finding has a severity, its node, and the signatures or loading
+    steps that reach it; the most severe come first. A model's own saver and assets have low
+    severity. Nothing is run. The exit status is 1 if there are findings and 2 on an error. A clean
+    scan does not prove that a model is safe.
 
     \b
     Examples:
@@ -50,7 +51,7 @@ def command(
     """
     from tfg_ir.reports.scan import failing
 
-    allowed = {op.strip() for ops in allow for op in ops.split(",")}
+    allowed = set(allow)
 
     def look() -> bool:
         model = options.load_model(path, tags=tags, op_list=op_list)
@@ -75,8 +76,7 @@ def _print_findings(findings: list[Finding], allowed: set[str], with_tags: bool)
         shown = group if severity == "high" else group[:_LESSER_FINDINGS_SHOWN]
         for found in shown:
             _print_finding(found, with_tags)
-        if len(shown) < len(group):
-            echo(f"  and {len(group) - len(shown):,} more, which --json lists")
+        print_omitted(len(group) - len(shown))
     if findings:
         severities = [found["severity"] for found in findings]
         counts = (f"{severities.count(each):,} {each}" for each in dict.fromkeys(severities))

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tfg_ir.cli import options
-from tfg_ir.cli.render import counted, echo, print_json
+from tfg_ir.cli.render import echo, print_json
+from tfg_ir.messages import counted
 
 if TYPE_CHECKING:
     from tfg_ir.dialect.diagnostics import Diagnostic
@@ -19,12 +20,13 @@ if TYPE_CHECKING:
 @options.custom_op_options
 @options.json_option
 def command(path: str, tags: str | None, op_list: str | None, as_json: bool) -> None:
-    """List every error of a model, and exit with 1 if there is any.
+    """Check a model, and list every error in it.
 
-    Checks the dialect's rules, each node against its op's definition, inputs, names, cycles, loop
-    frames and shapes; that signatures, savers and collections name things that exist; and that
-    the checkpoint and the assets are there and whole. What need not stop TensorFlow from running
-    the model is a warning, which leaves the exit status at 0.
+    The checks cover the rules of the TFG dialect, each node against its op definition, inputs,
+    names, cycles, loop frames and shapes. Signatures, savers and collections must name nodes that
+    exist, and the checkpoint and the assets must be present and intact. The exit status is 1 if
+    there is an error. A problem that may not stop TensorFlow from running the model is a warning,
+    which leaves the exit status at 0.
 
     \b
     Example:

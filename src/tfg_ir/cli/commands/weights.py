@@ -8,6 +8,7 @@ import click
 
 from tfg_ir.cli import options, render, report_options
 from tfg_ir.ir.types import format_shape
+from tfg_ir.messages import counted
 
 
 @click.command()
@@ -17,7 +18,7 @@ from tfg_ir.ir.types import format_shape
     "--output",
     metavar="FILE",
     type=click.Path(readable=False),
-    help="Export them to a .npz or a .safetensors file.",
+    help="Export the weights to this .npz or .safetensors file.",
 )
 @options.checkpoint_option
 @options.tags_option
@@ -31,7 +32,9 @@ def command(
     op_list: str | None,
     as_json: bool,
 ) -> None:
-    """List or export the variables and constants of a model, or of a bare checkpoint.
+    """List or export the weights of a model or a checkpoint.
+
+    The weights are the variables and the constants.
 
     \b
     Examples:
@@ -54,7 +57,7 @@ def command(
     if as_json:
         render.print_json(report)
     elif output is not None:
-        render.echo(f"wrote {render.counted(len(saved.names), 'tensor')} to {output}")
+        render.echo(f"wrote {counted(len(saved.names), 'tensor')} to {output}")
     else:
         _print_list(rows)
 
@@ -64,7 +67,7 @@ def _print_list(rows: list[dict[str, Any]]) -> None:
     for kind in ("variable", "constant"):
         if sizes := [row["bytes"] or 0 for row in rows if row["kind"] == kind]:
             total = render.format_bytes(sum(sizes))
-            render.echo(f"{render.counted(len(sizes), kind)}, {total}", bold=True)
+            render.echo(f"{counted(len(sizes), kind)}, {total}", bold=True)
     if not rows:
         render.echo("no variables or constants")
 

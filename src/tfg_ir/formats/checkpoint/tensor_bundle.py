@@ -18,6 +18,7 @@ from tfg_ir.formats.checkpoint.table import Table
 from tfg_ir.ir.tensors import BLOCK_ELEMENTS, Tensor
 from tfg_ir.ir.types import STRING, DType
 from tfg_ir.limits import MAX_GROWTH_BYTES
+from tfg_ir.messages import counted
 from tfg_ir.proto import Message, parse
 from tfg_ir.proto.wire import read_varint, to_bytes
 
@@ -134,7 +135,9 @@ class TensorBundle(Checkpoint):
             raise FormatError(f"it is in shard {record.shard_id}, of {shards}")
         fits = record.size == count * dtype.itemsize if dtype.bits else record.size >= count
         if record.offset < 0 or not fits:
-            raise FormatError(f"{record.size} bytes cannot hold {dtype.name}{list(shape)}")
+            raise FormatError(
+                f"{counted(record.size, 'byte')} cannot hold {dtype.name}{list(shape)}"
+            )
         return f"{self.prefix}.data-{record.shard_id:05d}-of-{shards:05d}"
 
     def _shard(self, path: str, name: str, record: Message) -> StoredFile:
@@ -143,7 +146,9 @@ class TensorBundle(Checkpoint):
             raise FormatError("this shard of the checkpoint is missing")
         shard, end = StoredFile(path), record.offset + record.size
         if end > len(shard):
-            raise FormatError(f"the file is cut short: it has {len(shard):,} bytes of {end:,}")
+            raise FormatError(
+                f"the file is cut short: it has {counted(len(shard), 'byte')} of {end:,}"
+            )
         # Each tensor is read into its own memory, which a small file must not multiply.
         if (start := (record.shard_id, record.offset, name)) not in self._read:
             self._read.add(start)

@@ -15,6 +15,7 @@ from tfg_ir.formats.graphdef.functiondef_signature import SignatureWriter, decla
 from tfg_ir.formats.graphdef.nodedef_export import NodeWriter
 from tfg_ir.ir.attributes import ArrayAttr, DictAttr, StringAttr
 from tfg_ir.ir.types import CONTROL
+from tfg_ir.messages import counted
 from tfg_ir.proto import Message, parse
 from tfg_ir.proto.wire import Buffer, scan, to_str
 
@@ -48,7 +49,7 @@ class FunctionWriter:
         """Return the names of the arguments, and of the results."""
         arguments, results = declared_names(function)
         if len(results) != (count := len(function.returned)):
-            raise FormatError(f"it declares {len(results)} results and returns {count}")
+            raise FormatError(f"it declares {counted(len(results), 'result')} and returns {count}")
         return distinct_names(arguments, repeat("arg")), distinct_names(results, repeat("result"))
 
 

@@ -115,7 +115,7 @@ def _check_replaceable(path: Path) -> None:
     if not path.exists():
         return
     if not path.is_dir():
-        raise FormatError("is a file, but a SavedModel is a folder", file=str(path))
+        raise FormatError("this is a file, but a SavedModel is a folder", file=str(path))
     names = os.listdir(path)
     if any(not name.startswith(".tfg-") for name in names) and not find_proto(path):
         raise FormatError(

@@ -8,6 +8,7 @@ from functools import partial
 from math import prod
 
 from tfg_ir.errors import ExportError
+from tfg_ir.messages import counted
 from tfg_ir.onnx.converter import Converter
 from tfg_ir.onnx.graph import Int, OnnxValue, require
 from tfg_ir.onnx.lowerings.windows import (
@@ -92,7 +93,9 @@ def _groups(channels: object, depth: Size) -> int:
     """Return how many groups there are. If that is unknown, a run refuses any number but 1."""
     if not isinstance(channels, int) or not isinstance(depth, int):
         return 1
-    require(depth and channels % depth == 0, f"its filter does not fit {channels} channels")
+    require(
+        depth and channels % depth == 0, f"its filter does not fit {counted(channels, 'channel')}"
+    )
     return channels // depth
 
 

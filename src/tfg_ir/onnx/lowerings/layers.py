@@ -7,6 +7,7 @@ from math import prod
 
 from tfg_ir.ir.types import FLOAT32, INT64
 from tfg_ir.ir.values import Value
+from tfg_ir.messages import counted
 from tfg_ir.onnx.converter import Converter
 from tfg_ir.onnx.graph import OnnxValue, require
 from tfg_ir.onnx.lowerings.convolution import convolve
@@ -83,7 +84,7 @@ def _finish(
     """Apply what a fused op does after its product, whose channels are first."""
     is_known = len(ops) <= 2 and all(name in (*_ACTIVATIONS, "LeakyRelu") for name in ops[1:])
     is_known &= (ops[:1], len(args)) in ((["BiasAdd"], 1), (["FusedBatchNorm"], 4))
-    require(is_known, f"fusing {ops} with {len(args)} arguments is not exported")
+    require(is_known, f"fusing {ops} with {counted(len(args), 'argument')} is not exported")
     if ops[0] == "FusedBatchNorm":
         y = b.BatchNormalization(y, *args, epsilon=epsilon)
     else:

@@ -10,6 +10,7 @@ import numpy as np
 
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import DType, Shape
+from tfg_ir.messages import counted
 from tfg_ir.ops.kernels.checks import (
     broadcast_shape,
     is_compatible,
@@ -288,7 +289,9 @@ def split_by_sizes(x: Array, sizes: list[int], axis: int) -> list[Array]:
 def split(axis: Array, x: Array, *, num_split: int) -> list[Array]:
     number = valid_axis(scalar(axis, "the axis"), x.ndim)
     size, rest = divmod(x.shape[number], num_split)
-    require(not rest, f"cannot split {x.shape[number]} elements into {num_split} equal parts")
+    require(
+        not rest, f"cannot split {counted(x.shape[number], 'element')} into {num_split} equal parts"
+    )
     return split_by_sizes(x, [size] * num_split, number)
 
 

@@ -14,6 +14,7 @@ from tfg_ir.ir.kinds import OpKind
 from tfg_ir.ir.tensors import Array, Tensor
 from tfg_ir.ir.types import STRING, DType
 from tfg_ir.limits import MAX_TENSOR_BYTES
+from tfg_ir.messages import counted
 from tfg_ir.ops.callbacks import attribute_arguments
 from tfg_ir.ops.kernels.checks import broadcast_shape, reserve
 from tfg_ir.ops.kernels.signatures import plain_attributes, require_cpu_kernel
@@ -110,7 +111,9 @@ class BoundKernel:
         found = self._function(*self._grouped(views), **self._keywords)
         results, lead = flattened(found), f"the kernel of {self._name}"
         if len(results) != len(self._outputs):
-            raise Error(f"{lead} must return {len(self._outputs)} outputs, not {len(results)}")
+            raise Error(
+                f"{lead} must return {counted(len(self._outputs), 'output')}, not {len(results)}"
+            )
         try:
             return list(map(_copied, results, self._outputs))
         except (Error, TypeError, ValueError, OverflowError):
@@ -120,7 +123,9 @@ class BoundKernel:
     def _mismatch(self, inputs: Sequence[Array]) -> EvaluationError:
         wanted = self._input_dtypes
         if len(inputs) != len(wanted):
-            return EvaluationError(f"it takes {len(wanted)} inputs, but has {len(inputs)}")
+            return EvaluationError(
+                f"it takes {counted(len(wanted), 'input')}, but has {len(inputs)}"
+            )
         i = next(i for i, x in enumerate(inputs) if x.dtype != wanted[i])
         return EvaluationError(f"input {i} is {inputs[i].dtype}, but must be {wanted[i]}")
 

@@ -11,6 +11,7 @@ import numpy as np
 from tfg_ir.errors import EvaluationError, FormatError
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import DType, Shape
+from tfg_ir.messages import counted
 from tfg_ir.ops.kernels.checks import ranked, require, reserve, vector
 from tfg_ir.ops.kernels.strings import as_bytes
 from tfg_ir.ops.kernels.table import kernel
@@ -99,7 +100,9 @@ def _dense(examples: list[Example], key: bytes, default: Array, shape: Shape) ->
         require(not default.size or default.shape == shape, f"the default of {key!r} does not fit")
         column = _column(examples, key, default.dtype, default if default.size else None)
         count = math.prod(sizes)
-        require(all(len(v) == count for v in column), f"{key!r} must have {count} values")
+        require(
+            all(len(v) == count for v in column), f"{key!r} must have {counted(count, 'value')}"
+        )
     result = np.empty(reserve((len(examples), math.prod(sizes)), default.dtype), default.dtype)
     for row, values in zip(result, column):
         row[: len(values)], row[len(values) :] = values, default.ravel()[:1] if default.size else 0

@@ -7,6 +7,7 @@ from typing import Any
 
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import FLOAT32
+from tfg_ir.messages import counted
 from tfg_ir.ops.kernels.checks import require, same_shape
 from tfg_ir.ops.kernels.elementwise import leaky_relu
 from tfg_ir.ops.kernels.layers import bias_add
@@ -26,7 +27,7 @@ def _finish(x: Array, args: list[Array], ops: list[str], epsilon: float, alpha: 
     head, activation = ops[:1], ops[1:]
     is_known = len(activation) <= 1 and all(name in _ACTIVATIONS for name in activation)
     is_known &= (head, len(args)) in ((["BiasAdd"], 1), (["FusedBatchNorm"], 4))
-    require(is_known, f"fusing {ops} with {len(args)} arguments is not supported")
+    require(is_known, f"fusing {ops} with {counted(len(args), 'argument')} is not supported")
     require(all(arg.dtype == x.dtype for arg in args), "the arguments differ in dtype")
     if head == ["BiasAdd"]:
         x = bias_add(x, args[0])

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfg_ir.ir.tensors import Array
+from tfg_ir.messages import counted
 from tfg_ir.ops.kernels.checks import (
     in_range,
     min_rank,
@@ -56,7 +57,7 @@ def _flat_positions(indices: Array, shape: tuple[int, ...]) -> Array:
     """Return rows of coordinates into the leading axes of `shape`, as positions in those
     flattened."""
     depth = indices.shape[-1]
-    require(depth <= min(len(shape), 7), f"an index of {depth} numbers is too long")
+    require(depth <= min(len(shape), 7), f"an index of {counted(depth, 'number')} is too long")
     positions = zeros(indices.shape[:-1], np.int64)
     for axis in range(depth):
         positions *= shape[axis]

@@ -15,6 +15,7 @@ import numpy as np
 from tfg_ir.errors import EvaluationError
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import DType
+from tfg_ir.messages import counted
 from tfg_ir.ops.kernels.checks import (
     broadcast_shape,
     min_rank,
@@ -70,7 +71,7 @@ def batch_matmul_without_broadcast(a: Array, b: Array, *, adj_x: bool, adj_y: bo
 def einsum(inputs: list[Array], *, equation: str) -> Any:
     require(isinstance(equation, str) and _EQUATION.fullmatch(equation), "the equation is invalid")
     *terms, result = re.split(",|->", equation)
-    require(len(terms) == len(inputs), f"the equation needs {len(terms)} inputs")
+    require(len(terms) == len(inputs), f"the equation needs {counted(len(terms), 'input')}")
     sizes: dict[str, int] = {}
     batches = []
     for term, x in zip(terms, inputs):

@@ -12,6 +12,7 @@ import numpy as np
 from tfg_ir.errors import EvaluationError
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import DType, Shape
+from tfg_ir.messages import counted
 from tfg_ir.ops.kernels.array import concatenate, split_by_sizes
 from tfg_ir.ops.kernels.checks import (
     is_compatible,
@@ -238,7 +239,9 @@ def set_item(
 @kernel("TensorListStack")
 def stack(handle: Array, shape: Array, *, element_dtype: DType, num_elements: int) -> Array:
     held = _list(handle, element_dtype)
-    require(num_elements in (-1, len(held.items)), f"the list has {len(held.items)} elements")
+    require(
+        num_elements in (-1, len(held.items)), f"the list has {counted(len(held.items), 'element')}"
+    )
     return stacked(held.items.flat(), merged_shape(held.shape, _partial_shape(shape)), held.dtype)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import FLOAT32, DType
+from tfg_ir.messages import counted
 from tfg_ir.ops.kernels.checks import min_rank, ranked, require, same_shape, scalar
 from tfg_ir.ops.kernels.storage import converted, float_info, flushed
 from tfg_ir.ops.kernels.table import Mode, kernel
@@ -28,7 +29,7 @@ def dequantize(
     require(dtype is FLOAT32 or mode == "MIN_COMBINED", f"{mode} gives only float32")
     require(axis < 0 or mode != "MIN_FIRST", "MIN_FIRST takes no axis")
     count = 1 if axis < 0 else x.shape[axis]
-    require(low.size == high.size == count, f"each bound must have {count} elements")
+    require(low.size == high.size == count, f"each bound must have {counted(count, 'element')}")
     require(max(low.ndim, high.ndim) <= 1, "the bounds must be scalars or vectors")
     shape = () if axis < 0 else (count, *[1] * (x.ndim - 1 - axis))
     low, high = low.reshape(shape), high.reshape(shape)

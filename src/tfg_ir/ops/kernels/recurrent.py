@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfg_ir.ir.tensors import Array
+from tfg_ir.messages import counted
 from tfg_ir.ops.kernels.checks import ranked, require, reserve_work, scalar, vector
 from tfg_ir.ops.kernels.elementwise import sigmoid
 from tfg_ir.ops.kernels.linalg import matmul
@@ -72,7 +73,9 @@ def lstm(
     """Run the cell over the first steps. Only the first version has a forget bias."""
     _check_lstm(ranked(x, 3).shape[1:], *inputs)
     steps, weights = scalar(limit, "seq_len_max"), inputs[2:]
-    require(0 <= steps <= len(x), f"seq_len_max is {steps}, but the input has {len(x)} steps")
+    require(
+        0 <= steps <= len(x), f"seq_len_max is {steps}, but the input has {counted(len(x), 'step')}"
+    )
     reserve_work(steps, x.shape[1] * weights[0].size + 10 * WORK_OF_A_STEP)
     order = "ifco" if forget_bias is None else "icfo"
     outputs = zeros((_LSTM_OUTPUTS, len(x), *inputs[0].shape), x.dtype)

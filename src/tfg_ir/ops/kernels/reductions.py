@@ -10,6 +10,7 @@ import numpy as np
 
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import DType
+from tfg_ir.messages import counted
 from tfg_ir.ops.kernels.checks import (
     in_range,
     min_rank,
@@ -128,7 +129,7 @@ family(Mode.NUMERIC, CumulativeLogsumexp=_scan(np.logaddexp, -np.inf))
 @kernel("TopKV2")
 def top_k(x: Array, k: Array, *, sorted: bool, index_type: DType) -> tuple[Array, Array]:
     count, size = scalar(k, "k"), min_rank(x, 1).shape[-1]
-    require(0 <= count <= size, f"k is {count}, but the last axis has {size} elements")
+    require(0 <= count <= size, f"k is {count}, but the last axis has {counted(size, 'element')}")
     require(sorted or count <= 1, "the order of unsorted results is not defined")
     require(size - 1 <= np.iinfo(index_type.numpy).max, "the index may overflow")
     reserve(x.shape, np.int64)
@@ -141,7 +142,7 @@ def top_k(x: Array, k: Array, *, sorted: bool, index_type: DType) -> tuple[Array
 @kernel("NthElement", mode=Mode.NUMERIC)
 def nth_element(x: Array, n: Array, *, reverse: bool) -> Array:
     place, size = scalar(n, "n"), min_rank(x, 1).shape[-1]
-    require(0 <= place < size, f"n is {place}, but the last axis has {size} elements")
+    require(0 <= place < size, f"n is {place}, but the last axis has {counted(size, 'element')}")
     _require_ordered(x)
     return np.sort(x)[..., ~place if reverse else place]
 

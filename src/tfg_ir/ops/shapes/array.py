@@ -7,6 +7,7 @@ from functools import reduce
 from itertools import chain, repeat
 
 from tfg_ir.ir.types import INT64, DType
+from tfg_ir.messages import counted
 from tfg_ir.ops.registry import SCALAR_PLACEHOLDERS_SINCE
 from tfg_ir.ops.shapes.facts import MAX_ELEMENTS, Fact
 from tfg_ir.ops.shapes.rules import Output, Outputs, fixed, like_input, shape
@@ -160,14 +161,14 @@ def _check_element_count(source: Shape, target: Dims) -> None:
     count, wanted = math.prod(have), math.prod(want)
     is_whole, is_all = len(have) == len(source), len(want) == len(target)
     if is_whole and is_all:
-        insist(count == wanted, f"{count:,} elements cannot be reshaped to {wanted:,}")
+        insist(count == wanted, f"{counted(count, 'element')} cannot be reshaped to {wanted:,}")
     elif is_whole and count:
-        reason = f"{count:,} elements cannot be reshaped to a multiple of {wanted:,}"
+        reason = f"{counted(count, 'element')} cannot be reshaped to a multiple of {wanted:,}"
         insist(wanted and count % wanted == 0, reason)
     elif is_all and count:
         insist(
             wanted % count == 0,
-            f"a multiple of {count:,} elements cannot be reshaped to {wanted:,}",
+            f"a multiple of {counted(count, 'element')} cannot be reshaped to {wanted:,}",
         )
 
 

@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 
 from tfg_ir.ir.tensors import Array, Tensor
 from tfg_ir.ir.types import FLOAT32, FLOAT64, OPAQUE, DType, TensorType, Type
+from tfg_ir.messages import counted
 from tfg_ir.ops.shapes.sizes import (
     UNKNOWN,
     ContradictionError,
@@ -176,7 +177,9 @@ class Fact:
         """Return the flat elements, where the kernel insists on this many."""
         items = (UNKNOWN,) * length if self.elements is None else self.elements
         if len(items) != length:
-            raise ContradictionError(f"an input of {len(items)} elements must have {length}")
+            raise ContradictionError(
+                f"an input of {counted(len(items), 'element')} must have {length}"
+            )
         return items
 
     @property

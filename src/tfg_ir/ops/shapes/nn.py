@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tfg_ir.messages import counted
 from tfg_ir.ops.shapes.arithmetic import binary
 from tfg_ir.ops.shapes.facts import Fact
 from tfg_ir.ops.shapes.rules import Outputs, fixed, like_input, shape
@@ -122,7 +123,7 @@ def convolution(
     *kernel, inputs, outputs = filter.ranked(len(strides))
     channels = x.ranked(len(strides))[axis]
     if isinstance(channels, int) and isinstance(inputs, int) and channels and inputs:
-        reason = f"the input has {channels} channels, but the filter takes {inputs}"
+        reason = f"the input has {counted(channels, 'channel')}, but the filter takes {inputs}"
         insist(channels % inputs == 0, reason)
     return _convolved(
         x, tuple(kernel), outputs, strides, padding, data_format, dilations, explicit_paddings

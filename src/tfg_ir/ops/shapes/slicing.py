@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from itertools import islice
 
+from tfg_ir.messages import counted
 from tfg_ir.ops.shapes.facts import Fact
 from tfg_ir.ops.shapes.rules import Output, Outputs, like_input, shape
 from tfg_ir.ops.shapes.sizes import (
@@ -61,7 +62,9 @@ def strided_slice(
     require(ellipsis_mask >= 0 and ellipsis_mask.bit_count() <= 1)
     masks = SliceMasks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     indexed = masks.indexed_axes(count)
-    insist(indexed <= len(x.dims), f"{indexed} axes are sliced at rank {x.rank}")
+    insist(
+        indexed <= len(x.dims), f"cannot slice {counted(indexed, 'axis', 'axes')} at rank {x.rank}"
+    )
     result: list[Size] = []
     elements = x.elements if x.rank == 1 else None
     bounds = list(zip(begin.vector(count), end.vector(count), strides.vector(count)))
@@ -174,7 +177,7 @@ def gathered(x: Fact, indices: Fact, axis: int, batch_dims: int) -> Output:
 @shape("GatherNd")
 def gather_nd(x: Fact, indices: Fact) -> Shape:
     depth = len(unknown_dims(indices.dim(-1)))
-    insist(depth <= len(x.dims), f"{depth} axes are indexed at rank {x.rank}")
+    insist(depth <= len(x.dims), f"cannot index {counted(depth, 'axis', 'axes')} at rank {x.rank}")
     return indices.dims[:-1] + x.dims[depth:]
 
 

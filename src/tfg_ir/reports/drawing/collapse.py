@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import accumulate, count, groupby, pairwise, takewhile
 
+from tfg_ir.messages import counted
 from tfg_ir.reports.drawing.scene import Box, Kind, Scene
 
 _STRETCHES = 16
@@ -32,7 +33,7 @@ def keep_neighbourhood(scene: Scene, centre: Box, radius: int, limit: int) -> No
                 queue.append(other)
     for node in queue:
         if hidden := sum(other not in distances for other in neighbours[node]):
-            node.remark = f"{hidden:,} more linked"
+            node.remark = counted(hidden, "more neighbour")
     scene.edges = [e for e in scene.edges if e.source in distances and e.target in distances]
     for box in _outermost_first(scene.root):
         box.children = [c for c in box.children if c.kind is not Kind.NODE or c in distances]

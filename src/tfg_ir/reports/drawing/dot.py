@@ -6,6 +6,7 @@ import html
 from collections.abc import Iterator
 
 from tfg_ir.ir.values import Value
+from tfg_ir.messages import counted
 from tfg_ir.reports.drawing import labels
 from tfg_ir.reports.drawing.scene import Box, Kind, Scene
 from tfg_ir.reports.naming import escaped, shortened
@@ -96,7 +97,8 @@ class DotWriter:
         runs = dict.fromkeys(self._runs())
         yield from list(runs)[:limit]
         if left_out := max(len(carried) - limit, 0) + max(len(runs) - limit, 0):
-            yield f"  label=<{_text(f'{left_out:,} more edges are not drawn', 10, _HIGHLIGHT)}>"
+            words = f"not drawn: {counted(left_out, 'more edge')}"
+            yield f"  label=<{_text(words, 10, _HIGHLIGHT)}>"
 
     def _runs(self) -> Iterator[str]:
         """Yield a dotted edge from an op to the top of each body that it runs."""

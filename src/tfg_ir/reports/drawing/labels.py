@@ -27,7 +27,7 @@ class Colours(NamedTuple):
     line: str
 
 
-_ENDS = r"Placeholder.*|argument|return|yield|condition|IteratorGetNext"
+_INPUTS_AND_OUTPUTS = r"Placeholder.*|argument|return|yield|condition|IteratorGetNext"
 _GREEN = Colours("#e3f4e1", "#5b9f57")
 _BLUE = Colours("#dbe9fb", "#4f86c6")
 _ORANGE = Colours("#fde9d5", "#d98c3f")
@@ -50,7 +50,7 @@ _MOST_TELLING_FIRST = (_RED, *_FAMILIES, _GREY, _GREEN)
 def colours_of(title: str) -> Colours:
     if traits_of(title) & Trait.CONTROL_FLOW:
         return _PURPLE
-    if re.fullmatch(_ENDS, title):
+    if re.fullmatch(_INPUTS_AND_OUTPUTS, title):
         return _GREEN
     if title not in standard_op_names():
         return _RED

@@ -16,7 +16,7 @@ from tfg_ir.errors import Error, FormatError, LimitError, NotFoundError, suggest
 from tfg_ir.formats.files import PathLike, write_file
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import backward_slice, bulk_allocation, clone
-from tfg_ir.messages import option
+from tfg_ir.messages import counted, option
 from tfg_ir.reports.drawing.collapse import choose_open, keep_neighbourhood
 from tfg_ir.reports.drawing.dot import DotWriter
 from tfg_ir.reports.drawing.scene import Scene
@@ -125,7 +125,7 @@ def render(dot: str, format: str) -> bytes:
 def notebook_display(graph: Graph) -> dict[str, str]:
     """Return a Jupyter mimebundle: a picture where one can be made, and always a line of text."""
     what = f"Function {graph.name!r}" if isinstance(graph, Function) else "Graph"
-    text = f"<{what}: {len(graph):,} nodes>"
+    text = f"<{what}: {counted(len(graph), 'node')}>"
     if shutil.which("dot") is None:
         return {"text/plain": f"{text} (install Graphviz to see it drawn)"}
     try:

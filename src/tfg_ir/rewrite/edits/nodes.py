@@ -18,6 +18,7 @@ from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import ancestor_in, dependencies
 from tfg_ir.ir.values import Value
+from tfg_ir.messages import counted
 from tfg_ir.rewrite.control_dependencies import accepts_controls
 from tfg_ir.rewrite.edits.editor import Editor
 from tfg_ir.rewrite.edits.names import rename_nodes
@@ -228,7 +229,9 @@ def _replacing_values(
     if not op.outputs and len(tensors) == 1:
         return [], tensors[0].op
     if len(tensors) > len(op.outputs):
-        raise EditError(f"it has {len(op.outputs)} outputs, not {len(tensors)}", node=op.name)
+        raise EditError(
+            f"it has {counted(len(op.outputs), 'output')}, not {len(tensors)}", node=op.name
+        )
     _check_unread(op, op.outputs[len(tensors) :], "replace")
     return tensors, given
 

@@ -41,13 +41,11 @@ def drop_unused_variables(bundle: ModelBundle, context: PassContext) -> None:
     for each in uses:
         each.drop(context)
     if names:
-        context.statistics[f"variable{'s' * (len(names) > 1)} dropped"] += len(names)
+        context.statistics["variables dropped"] += len(names)
     dropped = _unused_keys(checkpoint, uses, keys) if checkpoint else set()
     if checkpoint and dropped:
         _drop_keys(bundle, checkpoint, dropped)
-        context.statistics[f"tensor{'s' * (len(dropped) > 1)} out of the checkpoint"] += len(
-            dropped
-        )
+        context.statistics["checkpoint tensors dropped"] += len(dropped)
     elif not names:
         context.note("every variable is needed by a signature or by the init op")
 
