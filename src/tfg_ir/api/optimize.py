@@ -75,10 +75,8 @@ def optimize(
             reference = original if original is None or is_as_it_was else bundle.copy()
             for metagraph, endpoints in zip(bundle.metagraphs, named):
                 boundary = boundary_of(metagraph, endpoints)
-                context = replace(
-                    shared, boundary=boundary, metagraph=metagraph, results=verification.start()
-                )
-                _run(metagraph.module, passes, context)
+                context = replace(shared, boundary=boundary, metagraph=metagraph)
+                _run(metagraph.module, passes, verification.start(context))
             shared.notes += verification.finish(named)
             if reference is not None:
                 endpoints = (
@@ -110,11 +108,11 @@ class _Verification:
                 verifier.check(module)
             self._baseline.record(c for c in Check if not (is_default and c is Check.SHAPES))
 
-    def start(self) -> dict[str, Any]:
-        """Return the `results` for the context of the next metagraph."""
-        is_valid = self._is_default and self._is_own and self._baseline.is_valid
-        self._results.append({"is_valid": is_valid})
-        return self._results[-1]
+    def start(self, context: PassContext) -> PassContext:
+        """Return the context for the next metagraph, whose results `finish` will read."""
+        is_verified = self._is_default and self._is_own and self._baseline.is_valid
+        self._results.append({})
+        return replace(context, results=self._results[-1], is_verified=is_verified)
 
     def finish(self, endpoints: list[Endpoints]) -> list[str]:
         if self._is_default and self._is_own:

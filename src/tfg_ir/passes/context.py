@@ -45,6 +45,8 @@ class PassContext:
     """The graphs that the optimizer's steps have changed, for its `Worklist` to take."""
     frees_constants: bool = False
     """Whether nobody else holds the nodes, so that the rules may empty those that they erase."""
+    is_verified: bool = False
+    """Whether the module is known to have no invalid node, so that no pass need look for one."""
     _told: set[str] = field(default_factory=set)
 
     def is_protected(self, op: Operation) -> bool:

@@ -53,7 +53,7 @@ def run_default_pipeline(module: Module, context: PassContext) -> bool:
     _check_skipped(context.skip, [*MODULE_STEPS, *GRAPH_STEPS, *(rule.name for rule in rules)])
     rounds = _Rounds(module, context)
     changed = rounds.prune()
-    if not context.results.get("is_valid"):
+    if not context.is_verified:
         _make_invalid_nodes_opaque(module, context)
     kinds = {op.kind for op in module.walk()}
     if not kinds.isdisjoint(REGION_FORMS):
