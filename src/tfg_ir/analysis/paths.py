@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tfg_ir.analysis.call_graph import CallGraph, may_be_swapped
 from tfg_ir.analysis.effects import is_handle
-from tfg_ir.dialect.calls import bindings, is_loop
+from tfg_ir.dialect.calls import bindings
 from tfg_ir.dialect.graphs import Module
 from tfg_ir.ir.attributes import StringAttr
 from tfg_ir.ir.kinds import Trait
@@ -178,17 +178,12 @@ class PathTracer:
             for binding in called:
                 if may_be_swapped(binding.function):
                     unknown += op.outputs
-                given = [op.inputs[slot] for slot in binding.callee.slots]
-                pairs = [*zip(binding.arguments, given)]
-                others = binding.function.arguments[: -len(given) or None]
+                pairs = list(binding.flows(op))
+                others = binding.function.arguments[: -len(binding.callee.slots) or None]
                 if op.is_a(*_MAPPING):
                     pairs += [(argument, op.inputs[0]) for argument in others]
                 else:
                     unknown += others
-                if binding.callee.gives_outputs:
-                    pairs += zip(op.outputs, binding.function.returned)
-                if is_loop(op):
-                    pairs += [*zip(binding.arguments, op.outputs), *zip(op.outputs, given)]
                 for value, source in pairs:
                     passed.setdefault(value, []).append(source)
         unknown += [a for f in filter(may_be_swapped, self._module.functions) for a in f.arguments]

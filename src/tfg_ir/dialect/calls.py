@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tfg_ir.dialect.graphs import Function, Module
@@ -93,6 +93,17 @@ class Binding(NamedTuple):
         """The argument for each of the callee's slots."""
         arguments = self.function.arguments
         return arguments[len(arguments) - len(self.callee.slots) :]
+
+    def flows(self, op: Operation) -> Iterator[tuple[Value, Value]]:
+        """Yield each argument of the function and each output of the op, with each value that it
+        may be. A loop's outputs also stand for what one iteration hands to the next."""
+        arguments, given = self.arguments, [op.inputs[slot] for slot in self.callee.slots]
+        yield from zip(arguments, given)
+        if self.callee.gives_outputs:
+            yield from zip(op.outputs, self.function.returned)
+        if is_loop(op):
+            yield from zip(arguments, op.outputs)
+            yield from zip(op.outputs, given)
 
 
 def is_loop(op: Operation) -> bool:

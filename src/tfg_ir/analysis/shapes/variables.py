@@ -9,7 +9,7 @@ from functools import cached_property
 from tfg_ir.analysis.call_graph import CallGraph
 from tfg_ir.analysis.shapes.module_scan import ModuleScan
 from tfg_ir.analysis.shapes.nodes import dtype_of, node_facts
-from tfg_ir.dialect.calls import bindings, is_loop, passed_operands
+from tfg_ir.dialect.calls import bindings
 from tfg_ir.dialect.graphs import Function, enclosing_graph
 from tfg_ir.dialect.resources import resource_key
 from tfg_ir.errors import VerifyError
@@ -69,7 +69,7 @@ class ResourceVariables:
 
     @cached_property
     def _passed(self) -> dict[Value, list[Value]]:
-        """The handles that each argument of a function may be."""
+        """The handles that each argument of a function, and each output of a call, may be."""
         found: dict[Value, list[Value]] = defaultdict(list)
         for op in (*self._scan.callees, *self._scan.referrers):
             try:
@@ -77,26 +77,19 @@ class ResourceVariables:
             except VerifyError:  # a dataset that lacks its attributes
                 continue
             for binding in bound:
-                for index, argument in enumerate(binding.arguments):
-                    if dtype_of(argument) is RESOURCE:
-                        found[argument].append(op.inputs[binding.callee.slots[index]])
-                        if is_loop(op):
-                            found[argument] += op.outputs[index : index + 1]
+                for value, source in binding.flows(op):
+                    if dtype_of(value) is RESOURCE:
+                        found[value].append(source)
         return found
 
     def _sources(self, handle: Value) -> Iterator[Value]:
         """Yield the values that a handle may have come from, one step back."""
         op = handle.op or (handle.block and handle.block.parent)
-        if isinstance(op, Function):
+        if isinstance(op, Function) or op in self._scan.callees:
             yield from self._passed.get(handle, ())
-        elif op in self._scan.callees:
-            place = slice(handle.index, handle.index + 1)
-            for function in self._scan.callees[op]:
-                yield from _handles(function.returned[place])
-            yield from passed_operands(op)[place] if is_loop(op) else ()
         elif op:
-            ends = (block.terminator for region in op.regions for block in region.blocks)
-            for source in (op, *filter(None, ends)):
+            terminators = (block.terminator for region in op.regions for block in region.blocks)
+            for source in (op, *filter(None, terminators)):
                 yield from _handles(source.inputs)
 
 

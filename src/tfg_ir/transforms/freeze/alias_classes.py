@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from tfg_ir.analysis.effects import is_handle, is_ref
 from tfg_ir.dialect import resources
-from tfg_ir.dialect.calls import bindings, is_loop
+from tfg_ir.dialect.calls import bindings
 from tfg_ir.dialect.graphs import Graph, Module
 from tfg_ir.dialect.kinds import RETURN
 from tfg_ir.dialect.resources import ResourceKey, resource_key
@@ -16,7 +16,7 @@ from tfg_ir.ir.disjoint_sets import DisjointSets
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.values import Use, Value
-from tfg_ir.transforms.freeze.specialize import unshare_functions
+from tfg_ir.transforms.freeze.specialize import specialize_functions
 
 
 @dataclass(eq=False)
@@ -62,9 +62,9 @@ def forwarded(op: Operation) -> Iterator[tuple[int, Value]]:
 
 def find_alias_classes(graph: Graph, module: Module) -> list[AliasClass]:
     """Return all the classes in the graph and the functions that it runs, which this first
-    unshares."""
+    specializes."""
     finder = _Finder(module)
-    for each in unshare_functions(graph, module):
+    for each in specialize_functions(graph, module):
         for op in each.body.ops():
             if op.kind is not RETURN and any(map(is_handle, (*op.inputs, *op.outputs))):
                 finder.visit(op)
@@ -97,16 +97,14 @@ class _Finder:
                 explained.add(output)
         called: dict[int, None] = {}
         for binding in bindings(op, self._module):
-            given = [op.inputs[slot] for slot in binding.callee.slots]
-            self._join_pairs(given, binding.arguments)
+            for value, source in binding.flows(op):
+                if is_handle(source) and is_handle(value):
+                    self._aliases.join(source, value)
             called.update(
                 {s: None for s, a in zip(binding.callee.slots, binding.arguments) if is_handle(a)}
             )
             if binding.callee.gives_outputs:
-                self._join_pairs(binding.function.returned, op.outputs)
                 explained.update(op.outputs)
-                if is_loop(op):
-                    self._join_pairs(given, op.outputs)
         if op.inputs and op.outputs and is_ref(op.inputs[0]) and is_ref(op.outputs[0]):
             self._aliases.join(op.inputs[0], op.outputs[0])  # an assignment gives its variable back
             explained.add(op.outputs[0])
@@ -137,8 +135,3 @@ class _Finder:
         for value in self._aliases:
             class_of(value).values.append(value)
         return list(classes.values())
-
-    def _join_pairs(self, given: Sequence[Value], received: Sequence[Value]) -> None:
-        for first, second in zip(given, received):
-            if is_handle(first) and is_handle(second):
-                self._aliases.join(first, second)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from tfg_ir.analysis.effects import is_simple_kind
-from tfg_ir.dialect.calls import Binding, bindings, is_loop
+from tfg_ir.dialect.calls import bindings
 from tfg_ir.dialect.kinds import RETURN
 from tfg_ir.dialect.symbols import referenced_functions
 from tfg_ir.ir.kinds import Trait
@@ -38,25 +38,13 @@ def observed_values(work: FreezeState, writers: Collection[Operation]) -> set[Va
             roots += op.inputs[: called[0].callee.slots.start]  # the condition, or the bounds
             for binding in called:
                 roots += () if binding.callee.gives_outputs else binding.function.returned
-                for value, source in _crossings(op, binding):
+                for value, source in binding.flows(op):
                     crossings.setdefault(value, []).append(source)
         elif op.kind.has(Trait.SWITCH):
             roots += op.inputs[1:]
         else:
             roots += [v for f in referenced_functions([op], work.module) for v in f.returned]
     return _traced(roots, crossings)
-
-
-def _crossings(op: Operation, binding: Binding) -> Iterator[tuple[Value, Value]]:
-    """Yield each argument of the function and each output of the op, with where it may come
-    from."""
-    given = [op.inputs[slot] for slot in binding.callee.slots]
-    yield from zip(binding.arguments, given)
-    if binding.callee.gives_outputs:
-        yield from zip(op.outputs, binding.function.returned)
-    if is_loop(op):
-        yield from zip(binding.arguments, op.outputs)
-        yield from zip(op.outputs, given)
 
 
 def _traced(roots: Iterable[Value], crossings: dict[Value, list[Value]]) -> set[Value]:

@@ -17,7 +17,7 @@ def moves_handles(op: Operation) -> bool:
     return any(v.dtype is not None and v.dtype.base is RESOURCE for v in (*op.inputs, *op.outputs))
 
 
-def unshare_functions(graph: Graph, module: Module) -> list[Graph]:
+def specialize_functions(graph: Graph, module: Module) -> list[Graph]:
     """Give each op that passes handles its own copy of its functions, so that each handle in a
     function stands for what one caller gives it. Returns the graph and all that it runs."""
     if not module.functions:
