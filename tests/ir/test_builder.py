@@ -46,6 +46,8 @@ def test_an_unknown_op_is_made_from_explicit_types(b):
         (lambda b, x: b.AddV2(x), "its inputs are: x, y"),
         (lambda b, x: b.MatMul(x, 1.0, transpose=True), "did you mean"),
         (lambda b, x: b.Cast(x), "needs the attribute 'DstT'"),
+        (lambda b, x: b.ConcatV2([x], 0), "N is 1, and must be at least 2"),
+        (lambda b, x: b.MaxPool(x, ksize=[1], strides=[1] * 4, padding="SAME"), "at least 4"),
         (lambda b, x: b.LogicalAnd(True, x), "must be bool"),
         (
             lambda b, x: b.MaxPool(x, ksize=[1] * 4, strides=[1] * 4, padding="same"),
@@ -58,3 +60,8 @@ def test_a_wrong_call_says_why_and_adds_nothing(b, build, complaint):
     with pytest.raises(Error, match=complaint):
         build(b, x)
     assert b.block.ops() == [x.op]
+
+
+@pytest.mark.parametrize("op", ["Placeholder", "PlaceholderV2"])
+def test_a_placeholder_has_the_shape_that_it_declares(b, op):
+    assert b.call(op, dtype="float32", shape=[None, 2]).shape == (None, 2)

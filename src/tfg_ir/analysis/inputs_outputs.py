@@ -9,18 +9,17 @@ from functools import cached_property
 from tfg_ir.analysis.constants import Constants
 from tfg_ir.analysis.effects import is_handle, is_update, takes_functions
 from tfg_ir.analysis.frames import TOP, Frames
+from tfg_ir.analysis.recorded import recorded_shape
 from tfg_ir.analysis.training import Training, in_gradient_scope, update_arithmetic
 from tfg_ir.dialect.graphs import Graph
 from tfg_ir.dialect.kinds import MISSING
 from tfg_ir.dialect.symbols import is_legacy_call
-from tfg_ir.ir.attributes import ArrayAttr, ShapeAttr
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import backward_slice, forward_slice
-from tfg_ir.ir.types import STRING, DType, Shape
+from tfg_ir.ir.types import STRING
 from tfg_ir.ir.values import Value
 from tfg_ir.ops.dangers import CHECKPOINT_WRITERS
-from tfg_ir.ops.registry import SCALAR_PLACEHOLDERS_SINCE
 
 _HOUSEKEEPING_NAME = re.compile(
     r"(?:^|/)(?:save|report_uninitialized_\w+|Initializer)(?:_\d+)?/|^saver_filename$"
@@ -120,12 +119,12 @@ class Interface:
 
     def _inputs_of(self, outputs: Iterable[Value]) -> set[Value]:
         # A default that the model computes lets a caller skip the first layers, but need not.
-        ends = {
+        starts = {
             value
             for value in self._sources
             if not (value.op and any(v in self._training.learned for v in value.op.inputs))
         }
-        ops = backward_slice((value.op for value in outputs if value.op), ends.__contains__)
+        ops = backward_slice((value.op for value in outputs if value.op), starts.__contains__)
         return {value for op in ops for value in op.inputs}
 
     # The outputs of a graph that has a loss
@@ -133,7 +132,7 @@ class Interface:
     @cached_property
     def _training(self) -> Training:
         # A scalar number is a setting, such as a learning rate, unless there is nothing else.
-        data = [v for v in self._sources if v.dtype is STRING or recorded_type(v)[1] != ()]
+        data = [v for v in self._sources if v.dtype is STRING or recorded_shape(v) != ()]
         return Training(self._graph, data or self._sources)
 
     @cached_property
@@ -259,34 +258,10 @@ class Interface:
 
 def _is_left_over(op: Operation) -> bool:
     """Return whether the node is an output that TensorFlow gave a loop or a branch for its own
-    ends: a counter, a pivot, or a state that the model does not use."""
+    use: a counter, a pivot, or a state that the model does not use."""
     source = op.inputs[0].op if op.is_a("Identity") and op.inputs else None
     if source is None or source.kind.has(Trait.SWITCH):
         return source is not None
     if not (source.kind.has(Trait.CONTROL_FLOW) and op.name.startswith(f"{source.name}/Identity")):
         return False
     return any(sibling.users for sibling in source.users)
-
-
-def recorded_type(value: Value) -> tuple[DType | None, Shape]:
-    """Return the dtype and shape that the file gives a tensor, with no inference."""
-    op, shape = value.op, value.shape
-    if op is not None and shape is None:
-        shape = _declared_shape(op)
-        listed = op.attributes.typed("_output_shapes", ArrayAttr)
-        if shape is None and listed is not None and value.index < len(listed.items):
-            item = listed.items[value.index]
-            shape = item.value if isinstance(item, ShapeAttr) else None
-    return value.dtype and value.dtype.base, shape
-
-
-def _declared_shape(op: Operation) -> Shape:
-    declared = op.attributes.typed("shape", ShapeAttr)
-    if declared is None or not op.kind.has(Trait.PLACEHOLDER):
-        return None
-    if declared.value == () and op.is_a("Placeholder"):
-        graph = op.parent
-        module = graph.module if isinstance(graph, Graph) else None
-        if module is not None and module.producer < SCALAR_PLACEHOLDERS_SINCE:
-            return None
-    return declared.value

@@ -14,7 +14,7 @@ from tfg_ir.dialect.graphs import Graph
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import backward_slice, forward_slice, post_order
-from tfg_ir.ir.values import Value, constant_of
+from tfg_ir.ir.values import Value, constant_of, is_float
 
 _GRADIENT_SCOPE = re.compile(r"(?:^|/)(?:gradients|gradient_tape)(?:_\d+)?/")
 _GRADIENT_OP = re.compile(
@@ -184,7 +184,7 @@ class Training:
     # Finding the losses
 
     def _may_be_in_loss(self, op: Operation) -> bool:
-        return op not in self._layers and any(map(_is_float, op.outputs))
+        return op not in self._layers and any(map(is_float, op.outputs))
 
     @cached_property
     def _comparisons(self) -> dict[Operation, Value]:
@@ -279,10 +279,6 @@ def _is_only_an_order(value: Value) -> bool:
     return value.is_control or (value.op is not None and value.op.kind.has(Trait.READS_SHAPE))
 
 
-def _is_float(value: Value) -> bool:
-    return value.dtype is not None and value.dtype.base.is_float
-
-
 def _is_layer_kind(op: Operation) -> bool:
     is_product = op.kind.has(Trait.CONTRACTION | Trait.BATCH_NORM)
     return is_product or op.is_a("BiasAdd") or takes_functions(op.kind)
@@ -332,4 +328,4 @@ def _is_seed(op: Operation) -> bool:
         return False
     # A guard against dividing by zero has such a 1 too.
     is_guard = len(op.users) == 1 and op.users[0].is_a("Select", "SelectV2")
-    return _is_float(op.output) and filling.numpy().item() == 1 and not is_guard
+    return is_float(op.output) and filling.numpy().item() == 1 and not is_guard

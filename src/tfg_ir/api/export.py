@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
+from tfg_ir.analysis.recorded import may_mean_scalar, recorded_shape
 from tfg_ir.analysis.shapes import infer_shapes
-from tfg_ir.analysis.shapes.ranks import declare_shape, fitting_rank, may_mean_scalar
+from tfg_ir.analysis.shapes.ranks import declare_shape, fitting_rank
 from tfg_ir.api.freeze import FreezeJob
 from tfg_ir.api.optimize import budget_for
 from tfg_ir.api.options import ExportOptions
@@ -22,7 +23,6 @@ from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.values import Value
 from tfg_ir.messages import option, report_progress
 from tfg_ir.passes.context import PassContext
-from tfg_ir.rewrite.edits.shape_hints import recorded_shape
 from tfg_ir.transforms.freeze.pipeline import Frozen
 
 if TYPE_CHECKING:

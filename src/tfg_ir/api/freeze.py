@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from tfg_ir.analysis.recorded import recorded_shape
 from tfg_ir.api.freeze_edits import FreezeEdits
 from tfg_ir.api.options import FreezeOptions, OptimizeOptions, SharedFreezing
 from tfg_ir.api.results import working_on
@@ -17,7 +18,7 @@ from tfg_ir.dialect.names import keyed, listed
 from tfg_ir.errors import EditError
 from tfg_ir.messages import option, report_progress
 from tfg_ir.passes.context import PassContext
-from tfg_ir.rewrite.edits.shape_hints import recorded_shape, set_shape
+from tfg_ir.rewrite.edits.shape_hints import set_shape
 from tfg_ir.transforms.cut import exposed
 from tfg_ir.transforms.freeze.pipeline import Frozen, freeze_bundle
 from tfg_ir.transforms.regions.functional_form import without_regions

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tfg_ir.analysis.recorded import recorded_shape
 from tfg_ir.api.options import EditOptions, SharedFreezing
 from tfg_ir.bundle.endpoints import Endpoint, Endpoints, Resolver
 from tfg_ir.bundle.metagraph import MetaGraph
@@ -20,7 +21,7 @@ from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import Shape
 from tfg_ir.messages import option
 from tfg_ir.passes.context import PassContext
-from tfg_ir.rewrite.edits.shape_hints import recorded_shape, set_shape
+from tfg_ir.rewrite.edits.shape_hints import set_shape
 from tfg_ir.transforms.freeze.pipeline import Frozen
 from tfg_ir.transforms.freeze.state import FreezeState
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from tfg_ir.analysis.inputs_outputs import defaults_of, likely_inputs, likely_outputs
+from tfg_ir.analysis.recorded import recorded_shape
 from tfg_ir.analysis.shapes import infer_shapes
 from tfg_ir.api.results import Edited, finish, working_copy
 from tfg_ir.api.signature import add_signature
@@ -22,7 +23,6 @@ from tfg_ir.ir.values import Value
 from tfg_ir.messages import command
 from tfg_ir.ops.traits import ops_with
 from tfg_ir.reports.info import describe
-from tfg_ir.rewrite.edits.shape_hints import recorded_shape
 from tfg_ir.transforms.cut import expose
 from tfg_ir.transforms.join import absorb
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from tfg_ir.analysis.features import parsers_of
+from tfg_ir.analysis.recorded import recorded_shape
 from tfg_ir.api.edit import edit
 from tfg_ir.api.options import EditOptions
 from tfg_ir.bundle.endpoints import Endpoint, Resolver
@@ -16,7 +17,6 @@ from tfg_ir.errors import EditError, NotFoundError, suggest
 from tfg_ir.ir.tensors import Array
 from tfg_ir.messages import option
 from tfg_ir.passes.context import PassContext
-from tfg_ir.rewrite.edits.shape_hints import recorded_shape
 from tfg_ir.runtime.feeds import RandomFill
 from tfg_ir.runtime.session import Session
 from tfg_ir.transforms.freeze.pipeline import Frozen

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
-from tfg_ir.analysis.inputs_outputs import recorded_type
+from tfg_ir.analysis.recorded import recorded_type
 from tfg_ir.bundle.endpoints import Endpoint, Endpoints, Resolver, Side
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.model_bundle import ModelBundle

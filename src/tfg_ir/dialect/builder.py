@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from tfg_ir.dialect.graphs import Graph, enclosing_graph
 from tfg_ir.dialect.op_methods import OpMethods
-from tfg_ir.dialect.regions import RegionMethods, takes_floats
+from tfg_ir.dialect.regions import RegionMethods
 from tfg_ir.errors import EditError, NotFoundError, VerifyError, expect, suggest
 from tfg_ir.ir.attributes import ArrayAttr, Attribute, DictAttr, IntAttr, TypeAttr
 from tfg_ir.ir.blocks import Block
@@ -18,9 +18,10 @@ from tfg_ir.ir.kinds import OpKind, Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.plain import attribute_for
 from tfg_ir.ir.tensors import Tensor
-from tfg_ir.ir.types import DType, TensorType, Type, as_dtype
+from tfg_ir.ir.types import DType, TensorType, Type, as_dtype, takes_floats
 from tfg_ir.ir.values import Value
 from tfg_ir.ops.registry import Registry, op_kind, standard_op_names
+from tfg_ir.ops.traits import traits_of
 
 if TYPE_CHECKING:
     from tfg_ir.dialect.op_methods import After
@@ -327,10 +328,8 @@ def _complete(definition: OpDef, entries: dict[str, Attribute]) -> DictAttr:
             raise EditError(f"it needs the attribute {key!r}")
         if declared.type == "type":
             entries[key] = found
-        items = found.items if isinstance(found, ArrayAttr) else (found,)
-        if declared.allowed and not set(items) <= set(declared.allowed):
-            choices = ", ".join(repr(item.plain()) for item in declared.allowed)
-            raise EditError(f"{key} is {found.plain()!r}, and must be one of {choices}")
+        if found is not declared.default and (problem := declared.problem_with(found)):
+            raise EditError(f"{key} {problem}")
     return DictAttr(entries)
 
 
@@ -339,6 +338,6 @@ def _output_types(definition: OpDef, attributes: DictAttr) -> list[TensorType]:
     if definition.name == "Const":
         value = attributes.typed("value", Tensor)
         return [TensorType(dtypes[0], value.shape if value else None)]
-    if definition.name in ("Placeholder", "PlaceholderWithDefault") and "shape" in attributes:
+    if traits_of(definition.name) & Trait.PLACEHOLDER and "shape" in attributes:
         return [TensorType(dtypes[0], attributes["shape"].plain())]
     return [TensorType(dtype) for dtype in dtypes]

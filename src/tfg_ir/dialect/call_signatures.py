@@ -118,7 +118,7 @@ def _remapped(
 
 
 def keep_outputs(op: Operation, kept: Sequence[int]) -> None:
-    """Drop the other outputs of a call or of control flow, which must be unused."""
+    """Drop the other outputs, which must be unused, of a node whose attributes list them."""
     count = len(op.outputs)
     op.keep_outputs(kept)
     remap_outputs(op, kept, count)

@@ -55,3 +55,10 @@ def check_node_name(name: str) -> None:
 def qualified_name(node: str, function: str | None) -> str:
     """Return `node`, or `node@function`."""
     return node if function is None else f"{node}@{function}"
+
+
+def argument_name(text: str) -> str:
+    """Return a name like the text that a function's argument or result may have. The rule is
+    stricter than for nodes: `[a-z][a-z0-9_]*`."""
+    name = re.sub("[^a-z0-9]", "_", text.lower())
+    return name if name[:1].isalpha() else f"value{name}"

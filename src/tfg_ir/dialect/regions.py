@@ -12,7 +12,7 @@ from tfg_ir.ir.blocks import Block, Region
 from tfg_ir.ir.kinds import OpKind
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Tensor
-from tfg_ir.ir.types import BOOL, CONTROL, INT32, OPAQUE, DType, TensorType, Type
+from tfg_ir.ir.types import BOOL, CONTROL, INT32, OPAQUE, DType, TensorType, Type, takes_floats
 from tfg_ir.ir.values import Value
 
 if TYPE_CHECKING:
@@ -194,11 +194,6 @@ def _values(
             raise EditError(f"{lead} {dtype.base!r}, but {value.name!r} is {value.dtype!r}")
         values.append(value)
     return values
-
-
-def takes_floats(dtype: DType) -> bool:
-    """Return whether a literal float can become a constant of this dtype."""
-    return dtype.category in ("float", "complex")
 
 
 def _passed_type(value: Value) -> Type:

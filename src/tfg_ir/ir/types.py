@@ -282,6 +282,11 @@ def as_dtype(value: object) -> DType:
     return dtype
 
 
+def takes_floats(dtype: DType) -> bool:
+    """Return whether a literal float can become a constant of this dtype."""
+    return dtype.category in ("float", "complex")
+
+
 _UNKNOWN_SIZES = ("?", "-1", "none", "dynamic")
 
 
@@ -314,3 +319,12 @@ def element_count(shape: Shape) -> int | None:
             return None
         count *= size
     return count
+
+
+def is_compatible(
+    declared: Sequence[int | None] | None, shape: Sequence[int | None] | None
+) -> bool:
+    """Return whether every tensor of a shape is one that a declared shape allows."""
+    if declared is None or shape is None:
+        return declared is None
+    return len(declared) == len(shape) and all(a is None or a == b for a, b in zip(declared, shape))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from tfg_ir.errors import EditError, NotFoundError
 from tfg_ir.ir.tensors import Array, Tensor
-from tfg_ir.ir.types import CONTROL, DType, Shape, TensorType, Type
+from tfg_ir.ir.types import CONTROL, DType, Shape, TensorType, Type, format_shape
 from tfg_ir.threads import imports_lazily
 
 if TYPE_CHECKING:
@@ -105,10 +105,18 @@ class Value:
             return "control" if self.is_control else "tensor"
         if self.shape is None:
             return self.dtype.name
-        return f"{self.dtype.name}[{', '.join('?' if n is None else str(n) for n in self.shape)}]"
+        return self.dtype.name + format_shape(self.shape)
 
     def __repr__(self) -> str:
         return f"<Value {self.name!r} {self.description}>"
+
+
+def is_float(value: Value) -> bool:
+    return value.dtype is not None and value.dtype.is_float
+
+
+def is_integer(value: Value) -> bool:
+    return value.dtype is not None and value.dtype.is_integer
 
 
 def behind_identities(value: Value, opaque: Container[Operation] = ()) -> Value:

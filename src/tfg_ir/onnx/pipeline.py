@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tfg_ir.dialect.graphs import Module
 from tfg_ir.passes.context import PassContext
-from tfg_ir.transforms.edits.strip_training import strip_checks
+from tfg_ir.transforms.edits.strip_checks import strip_checks
 from tfg_ir.transforms.functionalize import functionalize
 from tfg_ir.transforms.inline import force_inline
 from tfg_ir.transforms.layout import to_channels_first

@@ -9,7 +9,8 @@ from typing import cast
 
 from tfg_ir.analysis.costs import Cost, Estimate, estimate
 from tfg_ir.analysis.costs.estimate import MAX_SCOPE_DEPTH
-from tfg_ir.analysis.inputs_outputs import likely_inputs, recorded_type
+from tfg_ir.analysis.inputs_outputs import likely_inputs
+from tfg_ir.analysis.recorded import recorded_type
 from tfg_ir.bundle.endpoints import Endpoints
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.errors import listing

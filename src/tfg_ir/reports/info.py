@@ -6,7 +6,8 @@ import os
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
-from tfg_ir.analysis.inputs_outputs import Interface, recorded_type
+from tfg_ir.analysis.inputs_outputs import Interface
+from tfg_ir.analysis.recorded import recorded_type
 from tfg_ir.bundle.census import take_census
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.model_bundle import ModelBundle

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from tfg_ir.analysis.shapes import ShapeFacts, infer_node
 from tfg_ir.dialect.builder import Builder
+from tfg_ir.dialect.call_signatures import NODE_SHAPES
 from tfg_ir.dialect.kinds import FULL_TYPE
 from tfg_ir.errors import EditError, expect
 from tfg_ir.ir.operations import Operation
@@ -55,7 +56,7 @@ class RuleBuilder(InferringBuilder):
         """Return the first output of a copy of `op` with other inputs, and these attributes
         changed."""
         changes = {key: attribute_for(op.kind.definition, key, v) for key, v in attrs.items()}
-        attributes = op.attributes.without("_output_shapes", "_class", FULL_TYPE).updated(changes)
+        attributes = op.attributes.without(NODE_SHAPES, "_class", FULL_TYPE).updated(changes)
         types = [TensorType(v.dtype) if v.dtype else v.type for v in op.outputs]
         return self.op(op.kind, inputs, types, attributes, device=op.device or None).output
 

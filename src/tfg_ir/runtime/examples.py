@@ -11,9 +11,9 @@ import numpy as np
 from tfg_ir.analysis.features import Feature, Parser, features_of
 from tfg_ir.errors import EvaluationError, listing, suggest
 from tfg_ir.ir.tensors import Array
-from tfg_ir.ir.types import format_shape
+from tfg_ir.ir.types import format_shape, is_compatible
 from tfg_ir.messages import counted, tell
-from tfg_ir.ops.kernels.checks import is_compatible, require, reserve
+from tfg_ir.ops.kernels.checks import require, reserve
 from tfg_ir.ops.kernels.examples import serialize_example
 from tfg_ir.ops.kernels.strings import string_array
 from tfg_ir.runtime.arrays import converted, is_base64, random_values

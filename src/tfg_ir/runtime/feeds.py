@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 
 from tfg_ir.analysis.features import Parser, features_of, parsers_of
-from tfg_ir.analysis.inputs_outputs import recorded_type
 from tfg_ir.analysis.readers import StringReaders
+from tfg_ir.analysis.recorded import recorded_type
 from tfg_ir.bundle.endpoints import Endpoint
 from tfg_ir.dialect.graphs import Graph, enclosing_module
 from tfg_ir.errors import EvaluationError
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.tensors import Array
-from tfg_ir.ir.types import STRING, Shape, format_shape
+from tfg_ir.ir.types import STRING, Shape, format_shape, is_compatible
 from tfg_ir.ir.values import Value
 from tfg_ir.messages import option, tell
 from tfg_ir.ops.kernels.allowance import admit_feed
-from tfg_ir.ops.kernels.checks import is_compatible, require, reserve
+from tfg_ir.ops.kernels.checks import require, reserve
 from tfg_ir.runtime.arrays import converted, random_values
 from tfg_ir.runtime.examples import build_examples, holds_examples, random_examples
 

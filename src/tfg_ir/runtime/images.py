@@ -6,9 +6,9 @@ import numpy as np
 
 from tfg_ir.errors import EvaluationError
 from tfg_ir.ir.tensors import Array
-from tfg_ir.ir.types import DType, Shape, format_shape
+from tfg_ir.ir.types import DType, Shape, format_shape, is_compatible
 from tfg_ir.messages import tell
-from tfg_ir.ops.kernels.checks import is_compatible, reserve
+from tfg_ir.ops.kernels.checks import reserve
 from tfg_ir.ops.kernels.decoding import decode_image
 from tfg_ir.ops.kernels.resizing import resize_bilinear
 

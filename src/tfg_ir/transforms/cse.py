@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from tfg_ir.analysis.effects import Effects
 from tfg_ir.analysis.mentions import mentioned_names
+from tfg_ir.dialect.call_signatures import NODE_SHAPES
 from tfg_ir.dialect.graphs import Graph, is_generic
 from tfg_ir.dialect.kinds import FULL_TYPE
 from tfg_ir.formats.graphdef.extras import DEBUG_INFO, INPUTS
@@ -18,7 +19,7 @@ from tfg_ir.passes.context import PassContext
 from tfg_ir.rewrite.patterns import is_commutative
 from tfg_ir.rewrite.rewriter import Rewriter
 
-_HINTS = ("_class", "_output_shapes", FULL_TYPE, DEBUG_INFO, INPUTS)
+_HINTS = ("_class", NODE_SHAPES, FULL_TYPE, DEBUG_INFO, INPUTS)
 # Converters turn a list into a buffer that belongs to the one loop that fills it.
 _NEW_LISTS = ("TensorListReserve", "EmptyTensorList")
 

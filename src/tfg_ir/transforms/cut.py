@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from tfg_ir.analysis.frames import Frames
-from tfg_ir.analysis.inputs_outputs import defaults_of, recorded_type
+from tfg_ir.analysis.inputs_outputs import defaults_of
+from tfg_ir.analysis.recorded import recorded_shape, recorded_type
 from tfg_ir.bundle.endpoints import Endpoint, Endpoints, KeyFrom
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.dialect.boundary import Boundary
@@ -223,7 +224,7 @@ def name_after_keys(
             continue
         if key not in made:
             output = Builder(graph.body).Identity(value, name=key)
-            output.type = TensorType(value.dtype.base, recorded_type(value)[1])
+            output.type = TensorType(value.dtype.base, recorded_shape(value))
             made[key] = output.name
         endpoint.tensor = made[key]
     named = (

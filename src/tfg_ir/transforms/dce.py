@@ -9,6 +9,7 @@ from tfg_ir.analysis.effects import Effects
 from tfg_ir.analysis.initializers import Resources, is_group
 from tfg_ir.analysis.mentions import mentioned_names
 from tfg_ir.dialect import colocation
+from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import Function, Graph, Module
 from tfg_ir.dialect.symbols import symbols_in
 from tfg_ir.ir.blocks import Block
@@ -112,16 +113,21 @@ def _keep_only(
     return changed or bool(dead)
 
 
-def prune_functions(module: Module, context: PassContext) -> bool:
-    if not module.functions:
-        return False
+def live_functions(module: Module, boundary: Boundary) -> set[Function]:
+    """Return the functions that the graph, the module or the outside may lead to."""
     roots = [
         graph
         for graph in module.graphs
-        if not isinstance(graph, Function) or graph.name in context.boundary.functions
+        if not isinstance(graph, Function) or graph.name in boundary.functions
     ]
     roots += filter(None, map(module.function, symbols_in(module.attributes)))
-    live = set(CallGraph(module).reachable(roots, swaps=True))
+    return set(CallGraph(module).reachable(roots, swaps=True))
+
+
+def prune_functions(module: Module, context: PassContext) -> bool:
+    if not module.functions:
+        return False
+    live = live_functions(module, context.boundary)
     dead = [function for function in module.functions if function not in live]
     erase_all(dead)
     if dead:

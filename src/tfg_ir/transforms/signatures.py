@@ -24,7 +24,7 @@ from tfg_ir.ir.traversal import backward_slice, clone_all, forward_slice
 from tfg_ir.passes.context import PassContext
 from tfg_ir.transforms.cut import cut, expose
 from tfg_ir.transforms.dce import prune_functions
-from tfg_ir.transforms.edits.strip_training import CHECKS
+from tfg_ir.transforms.edits.strip_checks import CHECKS
 
 
 def check_new_key(key: str) -> None:

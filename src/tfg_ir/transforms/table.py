@@ -17,7 +17,7 @@ PASSES = PassTable(
         "apply-rules": ("transforms.optimize:run_rules", "module"),
         # Steps of the export to ONNX
         "force-inline": ("transforms.inline:force_inline", "module"),
-        "strip-checks": ("transforms.edits.strip_training:strip_checks", "module"),
+        "strip-checks": ("transforms.edits.strip_checks:strip_checks", "module"),
         "recognise-layers": ("transforms.onnx_layers:recognise_layers", "module"),
         "nchw": ("transforms.layout:to_channels_first", "module"),
         "recognise-recurrent": ("transforms.recurrent:recognise_recurrent", "module"),

@@ -13,6 +13,7 @@ from tfg_ir.dialect.call_signatures import (
     NODE_SHAPES,
     SIGNATURE_SHAPES,
     has_shapes_attribute,
+    shapes_of,
     values_by_dtype_attribute,
 )
 from tfg_ir.dialect.calls import FUNCTIONAL_FORMS
@@ -64,9 +65,9 @@ def _prepare_node(op: Operation) -> None:
     if any(key not in attributes for key in described):
         changes |= {key: _dtypes(op, values) for key, values in described.items()}
     if changes and has_shapes_attribute(op) and CONTROL_FLOW_SHAPES not in attributes:
-        changes[CONTROL_FLOW_SHAPES] = _shapes(value.type for value in op.outputs)
+        changes[CONTROL_FLOW_SHAPES] = shapes_of(op.outputs)
     if HAD_OUTPUT_SHAPES in attributes and NODE_SHAPES not in attributes:
-        changes[NODE_SHAPES] = _shapes(value.type for value in op.outputs)
+        changes[NODE_SHAPES] = shapes_of(op.outputs)
         changes[HAD_OUTPUT_SHAPES] = None
     op.attributes = attributes.updated(changes)
 
@@ -79,13 +80,13 @@ def _prepare_signature(function: Function) -> None:
     for key, types in (("arg_attrs", signature.inputs), ("res_attrs", signature.results)):
         listed = function.attributes.typed(key, ArrayAttr) or ArrayAttr()
         prepared = (
-            _prepare_end(type, item) if isinstance(item, DictAttr) else item
+            _prepare_argument_or_result(type, item) if isinstance(item, DictAttr) else item
             for type, item in zip(types, listed.items)
         )
         function.set_attribute(key, ArrayAttr(prepared))
 
 
-def _prepare_end(type: Type, attributes: DictAttr) -> DictAttr:
+def _prepare_argument_or_result(type: Type, attributes: DictAttr) -> DictAttr:
     if not isinstance(type, TensorType):
         return attributes
     changes: dict[str, Attribute | None] = {}

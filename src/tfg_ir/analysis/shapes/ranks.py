@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
+from tfg_ir.analysis.recorded import may_mean_scalar
 from tfg_ir.analysis.shapes.inference import analyze_shapes
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import Module
 from tfg_ir.ir.attributes import ShapeAttr
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.types import Shape
-from tfg_ir.ops.registry import SCALAR_PLACEHOLDERS_SINCE, op_kind
+from tfg_ir.ops.registry import op_kind
 
 _TRIED = range(9)
-
-
-def may_mean_scalar(placeholder: Operation, module: Module) -> bool:
-    """Return whether it has the empty shape with which TensorFlow, before 1.2, declared both a
-    scalar and a tensor of unknown rank."""
-    is_old = module.producer < SCALAR_PLACEHOLDERS_SINCE
-    return is_old and placeholder.is_a("Placeholder") and placeholder.attrs["shape"] == ()
 
 
 def declare_shape(placeholder: Operation, module: Module, shape: Shape) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Array
-from tfg_ir.ir.types import TensorType
+from tfg_ir.ir.types import Shape, TensorType
 from tfg_ir.ir.values import Value
 from tfg_ir.ops.shapes import Fact
 from tfg_ir.ops.shapes.sizes import UNKNOWN
@@ -34,6 +34,11 @@ class ShapeFacts:
             return None
         found = self.fact(value).type
         return found if isinstance(found, TensorType) else None
+
+    def shape(self, value: Value) -> Shape:
+        """Return the shape of a tensor's best type."""
+        found = self.type(value)
+        return found.shape if found else None
 
     def write_types(self) -> None:
         """Give each value its best type."""

@@ -21,12 +21,6 @@ from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.types import CONTROL, INT32
 from tfg_ir.ir.values import Value
 
-_PRESERVED_KEYS = {
-    "If": ("then_region_attrs", "else_region_attrs"),
-    "While": ("cond_region_attrs", "body_region_attrs"),
-    "For": ("region_attrs",),
-}
-
 
 def region_op_error(op: Operation) -> Diagnostic | None:
     problem = token_count_problem(op) or next(_problems(op), None)
@@ -71,7 +65,7 @@ def _problems(op: Operation) -> Iterator[str]:
             yield f"expected {count} region attribute(s) but got {len(listed.items)}"
         preserved = listed.items if listed else ()
     else:
-        preserved = [op.attributes.get(key) for key in _PRESERVED_KEYS[family]]
+        preserved = [op.attributes.get(slot.preserved) for slot in FAMILIES[op.kind].slots]
     for index, (region, attributes) in enumerate(zip(op.regions, preserved)):
         if isinstance(attributes, RegionAttr):
             for problem in _preserved_problems(region, attributes):

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from tfg_ir.ir.tensors import Array
-from tfg_ir.ir.types import DType, Shape
+from tfg_ir.ir.types import DType, Shape, is_compatible
 from tfg_ir.messages import counted
 from tfg_ir.ops.kernels.checks import (
     broadcast_shape,
-    is_compatible,
     min_rank,
     ranked,
     require,

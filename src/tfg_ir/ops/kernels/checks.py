@@ -107,10 +107,3 @@ def broadcast_shape(shapes: Sequence[tuple[int, ...]]) -> tuple[int, ...]:
                 raise EvaluationError(f"incompatible shapes: {list(result)} and {list(shape)}")
             result = valid_shape(b if a == 1 else a for a, b in pairs)
     return result
-
-
-def is_compatible(declared: Sequence[int | None] | None, shape: Sequence[int]) -> bool:
-    """Return whether a shape is one of those that a partial shape allows."""
-    return declared is None or (
-        len(declared) == len(shape) and all(a is None or a == b for a, b in zip(declared, shape))
-    )

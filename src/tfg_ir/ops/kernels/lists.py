@@ -11,11 +11,10 @@ import numpy as np
 
 from tfg_ir.errors import EvaluationError
 from tfg_ir.ir.tensors import Array
-from tfg_ir.ir.types import DType, Shape
+from tfg_ir.ir.types import DType, Shape, is_compatible
 from tfg_ir.messages import counted
 from tfg_ir.ops.kernels.array import concatenate, split_by_sizes
 from tfg_ir.ops.kernels.checks import (
-    is_compatible,
     min_rank,
     require,
     reserve,

@@ -10,18 +10,9 @@ from typing import Any
 import numpy as np
 
 from tfg_ir.ir.tensors import Array
-from tfg_ir.ir.types import DType
+from tfg_ir.ir.types import DType, is_compatible
 from tfg_ir.ops.kernels.array import concatenate
-from tfg_ir.ops.kernels.checks import (
-    in_range,
-    is_compatible,
-    min_rank,
-    ranked,
-    require,
-    reserve,
-    scalar,
-    vector,
-)
+from tfg_ir.ops.kernels.checks import in_range, min_rank, ranked, require, reserve, scalar, vector
 from tfg_ir.ops.kernels.indexing import gather_along
 from tfg_ir.ops.kernels.lists import unwrapped
 from tfg_ir.ops.kernels.reductions import counted_rows

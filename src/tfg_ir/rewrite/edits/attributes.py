@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tfg_ir.analysis.definition_checks import DefinitionChecks
+from tfg_ir.analysis.recorded import recorded_shape
 from tfg_ir.dialect.call_signatures import NODE_SHAPES
 from tfg_ir.dialect.graphs import Function, enclosing_graph, is_generic
 from tfg_ir.dialect.names import split_tensor_name
@@ -15,12 +16,10 @@ from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.plain import REMOVED, attribute_for
 from tfg_ir.ir.tensors import Tensor
-from tfg_ir.ir.types import DType, TensorType, as_dtype
+from tfg_ir.ir.types import DType, TensorType, as_dtype, takes_floats
 from tfg_ir.ir.values import Value
 from tfg_ir.rewrite.edits.editor import Editor
-from tfg_ir.rewrite.edits.shape_hints import infer_from_records, recorded_shape, shape_changed
-
-_DECLARE_THEIR_SHAPE = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault", "VariableV2")
+from tfg_ir.rewrite.edits.shape_hints import infer_from_records, shape_changed
 
 
 def edit_attributes(op: Operation, changes: Mapping[str, Any]) -> None:
@@ -76,8 +75,8 @@ def _fits(given: object, natural: DType, present: DType) -> bool:
     if hasattr(given, "dtype"):
         return present.category in ("qint", "quint") and natural.numpy == present.numpy
     if natural.is_integer:
-        return present.is_integer or present.category in ("float", "complex")
-    return natural.is_float and present.category in ("float", "complex")
+        return present.is_integer or takes_floats(present)
+    return natural.is_float and takes_floats(present)
 
 
 def _checked_dtypes(editor: Editor, op: Operation, attributes: DictAttr) -> list[DType]:
@@ -136,7 +135,8 @@ def _retype(op: Operation, dtypes: Sequence[DType]) -> None:
     op.keep_outputs(range(min(len(dtypes), len(op.outputs))))
     for dtype in dtypes[len(op.outputs) :]:
         op.add_output(TensorType(dtype))
-    declared = op.attribute("shape") if op.is_a(*_DECLARE_THEIR_SHAPE) else None
+    declares_shape = op.kind.has(Trait.PLACEHOLDER) or op.is_a("VariableV2")
+    declared = op.attribute("shape") if declares_shape else None
     for value, dtype in zip(op.outputs, dtypes):
         value.type = TensorType(dtype, declared.value if isinstance(declared, ShapeAttr) else None)
     infer_from_records([op])

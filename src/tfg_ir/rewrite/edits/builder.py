@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tfg_ir.analysis.call_graph import CallGraph
+from tfg_ir.analysis.recorded import recorded_shape
 from tfg_ir.dialect.calls import CASE, FAMILIES, IF, WHILE
 from tfg_ir.dialect.graphs import Function, Graph, adopt_kinds, enclosing_graph
 from tfg_ir.dialect.names import check_node_name
@@ -23,7 +24,7 @@ from tfg_ir.ops.shapes import has_rule
 from tfg_ir.ops.shapes.facts import MAX_ELEMENTS
 from tfg_ir.rewrite.edits.editor import Editor
 from tfg_ir.rewrite.edits.reachability import check_usable
-from tfg_ir.rewrite.edits.shape_hints import forget_shapes, infer_from_records, recorded_shape
+from tfg_ir.rewrite.edits.shape_hints import forget_shapes, infer_from_records
 from tfg_ir.rewrite.inferring_builder import InferringBuilder
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from tfg_ir.analysis.effects import is_ref
 from tfg_ir.analysis.frames import TOP
+from tfg_ir.analysis.recorded import recorded_shape
 from tfg_ir.dialect import colocation
 from tfg_ir.dialect.builder import Builder
 from tfg_ir.dialect.graphs import Function, Graph, enclosing_graph, set_controls
@@ -23,7 +24,7 @@ from tfg_ir.rewrite.control_dependencies import accepts_controls
 from tfg_ir.rewrite.edits.editor import Editor
 from tfg_ir.rewrite.edits.names import rename_nodes
 from tfg_ir.rewrite.edits.reachability import check_usable, depends_on, private_nodes
-from tfg_ir.rewrite.edits.shape_hints import infer_from_records, recorded_shape, shape_changed
+from tfg_ir.rewrite.edits.shape_hints import infer_from_records, shape_changed
 from tfg_ir.rewrite.rewriter import forward, morph_to_no_op
 
 # Past this many new control edges for each old one, a node stays to gather them.

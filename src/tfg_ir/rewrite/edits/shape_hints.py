@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from tfg_ir.analysis.effects import takes_functions
-from tfg_ir.analysis.inputs_outputs import recorded_type
+from tfg_ir.analysis.recorded import recorded_shape
 from tfg_ir.analysis.shapes import infer_node
 from tfg_ir.dialect.call_signatures import (
     CONTROL_FLOW_SHAPES,
@@ -24,10 +24,6 @@ from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.types import Shape, TensorType
 from tfg_ir.ir.values import Value
 from tfg_ir.rewrite.edits.editor import Editor
-
-
-def recorded_shape(value: Value) -> Shape:
-    return recorded_type(value)[1]
 
 
 def set_shape(value: Value, shape: Shape) -> None:

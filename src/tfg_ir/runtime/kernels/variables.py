@@ -9,17 +9,10 @@ import numpy as np
 from tfg_ir.dialect.resources import declared_type
 from tfg_ir.errors import Error, EvaluationError
 from tfg_ir.ir.tensors import Array
-from tfg_ir.ir.types import DType, Shape
+from tfg_ir.ir.types import DType, Shape, is_compatible
 from tfg_ir.ops.kernels.allowance import admit
 from tfg_ir.ops.kernels.array import shape_of
-from tfg_ir.ops.kernels.checks import (
-    in_range,
-    is_compatible,
-    min_rank,
-    require,
-    reserve,
-    same_shape,
-)
+from tfg_ir.ops.kernels.checks import in_range, min_rank, require, reserve, same_shape
 from tfg_ir.ops.kernels.indexing import gather_along, gather_nd, scattered
 from tfg_ir.ops.kernels.lists import unwrapped
 from tfg_ir.ops.kernels.slicing import strided_slice_update

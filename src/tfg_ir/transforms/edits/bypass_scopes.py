@@ -10,7 +10,8 @@ from glob import escape
 
 from tfg_ir.analysis.call_graph import CallGraph
 from tfg_ir.analysis.effects import is_handle, is_pure_kind, is_seeded_by_input
-from tfg_ir.analysis.inputs_outputs import likely_outputs, recorded_type
+from tfg_ir.analysis.inputs_outputs import likely_outputs
+from tfg_ir.analysis.recorded import recorded_shape
 from tfg_ir.analysis.shapes import analyze_shapes
 from tfg_ir.dialect.builder import Builder
 from tfg_ir.dialect.calls import bindings, is_loop
@@ -201,8 +202,8 @@ class _Bypasser:
         raise refusal("its input and its output are not in the same loop or branch")
 
     def _shape(self, value: Value) -> Shape:
-        found = self._facts.type(value)
-        return found.shape if found and found.shape is not None else recorded_type(value)[1]
+        shape = self._facts.shape(value)
+        return recorded_shape(value) if shape is None else shape
 
     def _described(self, value: Value) -> str:
         dtype = value.dtype.base.name if value.dtype else "an unknown dtype"

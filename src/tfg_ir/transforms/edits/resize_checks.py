@@ -31,8 +31,8 @@ def check_resized(ops: Iterable[Operation], before: ShapeFacts, after: ShapeFact
 class _Resized:
     def __init__(self, op: Operation, before: ShapeFacts, after: ShapeFacts) -> None:
         self._op, self._before, self._after = op, before, after
-        self.inputs = [(_shape(before, value), _shape(after, value)) for value in op.inputs]
-        self._outputs = [(_shape(before, value), _shape(after, value)) for value in op.outputs]
+        self.inputs = [(before.shape(value), after.shape(value)) for value in op.inputs]
+        self._outputs = [(before.shape(value), after.shape(value)) for value in op.outputs]
 
     def problem(self) -> str | None:
         knows_inputs = all(old is None or new is not None for old, new in self.inputs)
@@ -97,12 +97,7 @@ class _Resized:
     def _fact(self, value: Value) -> Fact:
         array = self._after.constant(value)
         elements = None if array is None else array.ravel().tolist()
-        return Fact(value.dtype, declared(_shape(self._after, value)), elements)
-
-
-def _shape(facts: ShapeFacts, value: Value) -> Shape:
-    type = facts.type(value)
-    return type.shape if type else None
+        return Fact(value.dtype, declared(self._after.shape(value)), elements)
 
 
 def _rank(shape: Shape) -> int:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
 
 from tfg_ir.analysis.inputs_outputs import likely_inputs
+from tfg_ir.analysis.recorded import recorded_shape
 from tfg_ir.analysis.shapes import ShapeFacts, analyze_shapes, infer_shapes
 from tfg_ir.bundle.endpoints import Resolver
 from tfg_ir.bundle.metagraph import MetaGraph
@@ -24,12 +25,12 @@ from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.plain import as_attribute
 from tfg_ir.ir.traversal import backward_slice, forward_slice, topological_order
-from tfg_ir.ir.types import Shape, parse_shape
+from tfg_ir.ir.types import Shape, is_compatible, parse_shape
 from tfg_ir.ir.values import constant_of
 from tfg_ir.messages import option
 from tfg_ir.passes.context import PassContext
 from tfg_ir.rewrite.edits.editor import Editor
-from tfg_ir.rewrite.edits.shape_hints import forget_shapes, recorded_shape
+from tfg_ir.rewrite.edits.shape_hints import forget_shapes
 from tfg_ir.transforms.edits.batch.checks import OpaqueBatchError
 from tfg_ir.transforms.edits.batch.repair import change_batch, check_batch
 from tfg_ir.transforms.edits.element_shapes import fix_element_shapes
@@ -128,7 +129,7 @@ def _resize(
         elif not op.kind.has(Trait.REQUIRED_INPUT):
             problem = f"only a Placeholder can be given a shape, and this is {op.kind.name}"
             raise EditError(problem, node=op.name)
-    only_narrows = all(_narrows(recorded_shape(op.output), new) for op, new in shapes.items())
+    only_narrows = all(is_compatible(recorded_shape(op.output), new) for op, new in shapes.items())
     unshare_functions(metagraph, shapes, context, copies_swappable=not only_narrows)
     hinted = [op for op in module.walk() if NODE_SHAPES in op.attributes]
     for op in shapes:
@@ -152,14 +153,7 @@ def _resize(
 def _default_fits(op: Operation, shape: Shape) -> bool:
     """Return whether the default of a Placeholder is known to have this shape."""
     default = constant_of(op.inputs[0]) if op.inputs else None
-    return _narrows(shape, recorded_shape(op.output) if default is None else default.shape)
-
-
-def _narrows(old: Shape, new: Shape) -> bool:
-    """Return whether every tensor of the new shape has the old shape too."""
-    if old is None or new is None:
-        return old is None
-    return len(old) == len(new) and all(was in (None, size) for was, size in zip(old, new))
+    return is_compatible(shape, recorded_shape(op.output) if default is None else default.shape)
 
 
 def _change_first_sizes(

@@ -14,9 +14,10 @@ from tfg_ir.dialect.call_signatures import (
     RESOURCE_ALIASES,
     declare_dtypes,
     keep_arguments,
+    keep_outputs,
 )
 from tfg_ir.dialect.graphs import Function, Graph, Module, set_controls
-from tfg_ir.dialect.kinds import FULL_TYPE, RETURN
+from tfg_ir.dialect.kinds import RETURN
 from tfg_ir.dialect.queries import control_token_of, position_of
 from tfg_ir.dialect.symbols import called_function
 from tfg_ir.errors import EditError
@@ -230,10 +231,7 @@ class VariableRemover:
             self.erase(graph, [op], ())
         elif len(kept) < len(op.outputs):
             _keep_strings(op, (1, 2), kept)
-            op.keep_outputs(kept)
-            op.set_attribute(FULL_TYPE, None)
-            for key in ("dtypes", NODE_SHAPES):
-                _keep_items(op, key, kept)
+            keep_outputs(op, kept)
 
 
 def _saves(op: Operation) -> bool:

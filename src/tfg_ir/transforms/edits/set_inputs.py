@@ -9,6 +9,7 @@ from dataclasses import replace
 from types import MappingProxyType
 
 from tfg_ir.analysis.constants import Constants
+from tfg_ir.analysis.recorded import recorded_shape
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.compatibility import shapes_agree
 from tfg_ir.dialect.graphs import Graph, Module
@@ -20,7 +21,6 @@ from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.traversal import forward_slice
 from tfg_ir.ir.types import BOOL, STRING
 from tfg_ir.passes.context import PassContext
-from tfg_ir.rewrite.edits.shape_hints import recorded_shape
 from tfg_ir.rewrite.rewriter import Rewriter, morph_to_constant
 from tfg_ir.transforms.dce import prune
 from tfg_ir.transforms.edits.shared import (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tfg_ir.analysis.inputs_outputs import recorded_type
+from tfg_ir.analysis.recorded import recorded_type
 from tfg_ir.bundle.endpoints import set_signature
 from tfg_ir.bundle.loader import INIT_NODE, declare_loading
 from tfg_ir.bundle.metagraph import MetaGraph

@@ -121,8 +121,7 @@ class ListConversion:
 
     def _written_shape(self, write: Operation) -> Shape:
         is_split = write.is_a("TensorArraySplitV3")
-        found = self._facts.type(write.inputs[1 if is_split else 2])
-        shape = declared(found.shape) if found else None
+        shape = declared(self._facts.shape(write.inputs[1 if is_split else 2]))
         if write.is_a("TensorArrayWriteV3") or not shape:
             return shape
         return (UNKNOWN, *shape[1:]) if is_split else shape[1:]

@@ -20,6 +20,7 @@ from tfg_ir.ir.attributes import StringAttr
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import topological_order
+from tfg_ir.ir.values import is_float
 from tfg_ir.ops.kernels.windows import channels_first_order, channels_last_order
 from tfg_ir.passes.context import PassContext
 from tfg_ir.rewrite.rewriter import Rewriter
@@ -35,7 +36,6 @@ from tfg_ir.transforms.layout.formats import (
 )
 from tfg_ir.transforms.layout.orders import inverse
 from tfg_ir.transforms.layout.twins import Layout, Twin, Twins
-from tfg_ir.transforms.rules.shared import is_float
 
 _LAST, _FIRST = Layout("nhwc", channels_last_order), Layout("nchw", channels_first_order)
 # TensorFlow has these only with the channels last, and ONNX only with them first. They stay between

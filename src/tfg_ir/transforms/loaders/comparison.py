@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from tfg_ir.analysis.effects import Effects
 from tfg_ir.analysis.initializers import is_source
-from tfg_ir.analysis.inputs_outputs import recorded_type
+from tfg_ir.analysis.recorded import recorded_shape
 from tfg_ir.bundle import loader, object_graph
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.model_bundle import ModelBundle
@@ -86,7 +86,7 @@ class Comparison:
             yield "a tensor is missing"
             return
         for name, value in zip(traced.inputs, fed):
-            if name in traced.shapes and recorded_type(value)[1] != traced.shapes[name]:
+            if name in traced.shapes and recorded_shape(value) != traced.shapes[name]:
                 yield f"{name!r} has another shape"
         inputs = {value.op for value in fed if value.op}
         results = [behind_identities(value, inputs) for value in fetched]

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from tfg_ir.analysis.effects import Effects
 from tfg_ir.analysis.initializers import is_source
-from tfg_ir.analysis.inputs_outputs import recorded_type
+from tfg_ir.analysis.recorded import recorded_shape
 from tfg_ir.bundle.object_graph import USER_NAME, Capture
 from tfg_ir.bundle.traced_signatures import NewSignature, in_calling_order
 from tfg_ir.dialect import colocation
@@ -17,6 +16,7 @@ from tfg_ir.dialect.call_signatures import HANDLE_DATA, SIGNATURE_SHAPES
 from tfg_ir.dialect.graphs import Function, Graph, named
 from tfg_ir.dialect.kinds import MISSING
 from tfg_ir.dialect.memory_effects import is_stateful
+from tfg_ir.dialect.names import argument_name
 from tfg_ir.dialect.resources import declared_type, resource_key
 from tfg_ir.errors import EditError
 from tfg_ir.ir.attributes import UNIT, ArrayAttr, DictAttr, ShapeAttr, StringAttr, TypeAttr
@@ -48,7 +48,7 @@ def extract_signature(objects: Objects, key: str, name: str) -> tuple[Function, 
     for label in in_calling_order(signature.inputs):
         info = signature.inputs[label]
         for value in map(graph.tensor, info.tensors):
-            shape = recorded_type(value)[1]
+            shape = recorded_shape(value)
             if info.name:
                 is_declared = value.op is not None and value.op.kind.has(Trait.PLACEHOLDER)
                 shape = shapes[label] = shape if is_declared else info.shape
@@ -58,7 +58,7 @@ def extract_signature(objects: Objects, key: str, name: str) -> tuple[Function, 
     ops, captures = _needed(objects, {argument.value for argument in arguments}, fetched)
     for op, capture in captures.items():
         label = resource_key(op).name if is_source(op) else capture.kind
-        arguments.append(_Argument(op.output, label, recorded_type(op.output)[1]))
+        arguments.append(_Argument(op.output, label, recorded_shape(op.output)))
     function = _build(name, arguments, ops, fetched, Effects(graph.module))
     return function, NewSignature(name, key, shapes, list(captures.values()))
 
@@ -109,7 +109,7 @@ def _build(
         about = {USER_NAME: StringAttr(label), SIGNATURE_SHAPES: ArrayAttr([ShapeAttr(shape)])}
         if value.op.kind.has(Trait.VARIABLE):
             about[HANDLE_DATA] = ArrayAttr([TypeAttr(declared_type(value.op))])
-        attributes.append(named(names.claim(_argument_name(label))).updated(about))
+        attributes.append(named(names.claim(argument_name(label))).updated(about))
     function.update_signature(arguments=attributes)
 
     given = {value: mapping[value] for value, _, _ in arguments}
@@ -129,12 +129,6 @@ def _build(
     if any(map(is_stateful, copies)):
         function.set_attribute("is_stateful", UNIT)
     return function
-
-
-def _argument_name(label: str) -> str:
-    """Return a name like the label that an `OpDef` allows for an argument."""
-    name = re.sub("[^a-z0-9]", "_", label.lower())
-    return name if name[:1].isalpha() else f"arg_{name}"
 
 
 def is_same_function(a: Function, b: Function) -> bool:

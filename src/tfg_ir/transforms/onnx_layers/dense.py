@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from tfg_ir.ir.operations import Operation
-from tfg_ir.ir.values import Value
+from tfg_ir.ir.values import Value, is_float
 from tfg_ir.rewrite.patterns import P
 from tfg_ir.rewrite.rule import RuleBuilder, rule
-from tfg_ir.transforms.rules.shared import are_same_sizes, is_float
+from tfg_ir.transforms.rules.shared import are_same_sizes
 
 _PRODUCT = P.MatMul(P.Reshape("x", "_"), "weights", transpose_a=False).once().named("product")
 

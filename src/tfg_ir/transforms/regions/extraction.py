@@ -12,6 +12,7 @@ from tfg_ir.dialect.queries import data_arguments, token_of
 from tfg_ir.ir.attributes import EMPTY_DICT, ArrayAttr, DictAttr, StringAttr, TypeAttr
 from tfg_ir.ir.blocks import Block
 from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.traversal import captures
 from tfg_ir.ir.types import CONTROL, FunctionType, Type
 from tfg_ir.ir.values import Argument, Value
 from tfg_ir.transforms.regions.forms import (
@@ -25,15 +26,8 @@ from tfg_ir.transforms.regions.reuse import returned_by
 
 
 def captured_by(op: Operation) -> list[Value]:
-    """Return what the regions read from above, in order of first use. They hold no regions
-    themselves."""
-    found: dict[Value, None] = {}
-    for region in op.regions:
-        block = region.block
-        found.update(
-            (v, None) for user in block.ops() for v in user.operands if v.block is not block
-        )
-    return list(found)
+    """Return what the regions read from above, in order of first use."""
+    return list({value: None for region in op.regions for value in captures(region)})
 
 
 def isolate(op: Operation, values: Sequence[Value], types: Sequence[Type]) -> None:

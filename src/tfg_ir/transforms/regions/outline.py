@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 
 from tfg_ir.analysis.call_graph import CallGraph
@@ -20,6 +19,7 @@ from tfg_ir.dialect.call_signatures import (
 )
 from tfg_ir.dialect.calls import FUNCTIONAL_FORMS, REGION_FORMS
 from tfg_ir.dialect.graphs import Function, Graph, Module, declared_name, named
+from tfg_ir.dialect.names import argument_name
 from tfg_ir.dialect.queries import data_arguments, token_of
 from tfg_ir.errors import PassError
 from tfg_ir.ir.attributes import (
@@ -190,12 +190,7 @@ def _extract(op: Operation, index: int, origin: Origin, module: Module) -> Funct
 
 
 def _legal_name(preserved: DictAttr, value: Value) -> str:
-    """Return a legal name for an argument or a result. The rule is stricter than for nodes:
-    `[a-z][a-z0-9_]*`."""
-    if declared_name(preserved):
-        return declared_name(preserved)
-    name = re.sub(r"[^a-z0-9]", "_", extraction.name_for(value).lower())
-    return name if name[:1].isalpha() else f"value{name}"
+    return declared_name(preserved) or argument_name(extraction.name_for(value))
 
 
 def _described(value: Value) -> DictAttr:

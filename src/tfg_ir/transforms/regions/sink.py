@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 
 from tfg_ir.analysis.effects import Effects
 from tfg_ir.analysis.mentions import mentioned_names
+from tfg_ir.dialect.call_signatures import NODE_SHAPES
 from tfg_ir.dialect.calls import is_loop, is_marked_for_compilation
 from tfg_ir.dialect.graphs import Graph
 from tfg_ir.dialect.kinds import FULL_TYPE
@@ -17,7 +18,7 @@ from tfg_ir.rewrite.rewriter import Rewriter
 from tfg_ir.transforms.regions.forms import can_be_passed, region_ops_inside_out
 
 _CHECKS = ("CheckNumerics", "CheckNumericsV2", "EnsureShape")
-_HARMLESS_ATTRIBUTES = ("_output_shapes", "_has_manual_control_dependencies", FULL_TYPE)
+_HARMLESS_ATTRIBUTES = (NODE_SHAPES, "_has_manual_control_dependencies", FULL_TYPE)
 
 
 def control_flow_sink(graph: Graph, context: PassContext) -> bool:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Array
-from tfg_ir.ir.values import Value
+from tfg_ir.ir.values import Value, is_float, is_integer
 from tfg_ir.rewrite.patterns import P
 from tfg_ir.rewrite.rule import RuleBuilder
-from tfg_ir.transforms.rules.shared import ADD, DIVIDE, broadcasts_into, is_float, is_integer, rule
+from tfg_ir.transforms.rules.shared import ADD, DIVIDE, broadcasts_into, rule
 from tfg_ir.transforms.rules.zeros import hides_sign_of_zero
 
 

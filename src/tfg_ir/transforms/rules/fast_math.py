@@ -6,7 +6,7 @@ import numpy as np
 
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Array
-from tfg_ir.ir.values import Value
+from tfg_ir.ir.values import Value, is_float
 from tfg_ir.rewrite.patterns import P
 from tfg_ir.rewrite.rule import RuleBuilder
 from tfg_ir.transforms.rules.activations import SPLIT_LEAKY_RELUS, leaky_relu
@@ -15,7 +15,6 @@ from tfg_ir.transforms.rules.shared import (
     DIVIDE,
     broadcasts_into,
     have_same_shape,
-    is_float,
     leaves_of_tree,
     rule,
 )

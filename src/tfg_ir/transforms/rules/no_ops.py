@@ -5,6 +5,7 @@ from __future__ import annotations
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Array
+from tfg_ir.ir.types import is_compatible
 from tfg_ir.ir.values import Value
 from tfg_ir.ops.traits import ops_with
 from tfg_ir.rewrite.patterns import P
@@ -79,12 +80,7 @@ def remove_whole_slice(b: RuleBuilder, op: Operation, x: Value, begin: Array) ->
 @rule(P.EnsureShape("x"))
 def remove_known_shape_check(b: RuleBuilder, op: Operation, x: Value) -> Value | None:
     """Remove a check of a shape that is known to pass."""
-    wanted, known = op.attrs["shape"], x.shape
-    if wanted is None:
-        return x
-    if known is None or len(known) != len(wanted):
-        return None
-    return x if all(want in (None, size) for want, size in zip(wanted, known)) else None
+    return x if is_compatible(op.attrs["shape"], x.shape) else None
 
 
 @rule(P.Snapshot("x"))

@@ -38,14 +38,6 @@ def is_runnable(op: Operation) -> bool:
     return not op.inputs or runs_on_cpu(op.kind, op.attributes, [v.shape for v in op.inputs])
 
 
-def is_float(value: Value) -> bool:
-    return value.dtype is not None and value.dtype.is_float
-
-
-def is_integer(value: Value) -> bool:
-    return value.dtype is not None and value.dtype.is_integer
-
-
 def is_static(shape: Shape) -> bool:
     return shape is not None and None not in shape
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Array
-from tfg_ir.ir.values import Value
+from tfg_ir.ir.values import Value, is_float
 from tfg_ir.rewrite.patterns import P
 from tfg_ir.rewrite.rule import RuleBuilder
-from tfg_ir.transforms.rules.shared import is_float, rule
+from tfg_ir.transforms.rules.shared import rule
 
 # Pixel centers lie half a new pixel from the nearest edge, so that float32 finds the right old one
 # for every factor. That holds up to this size.

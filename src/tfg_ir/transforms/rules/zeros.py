@@ -7,9 +7,8 @@ from itertools import islice
 import numpy as np
 
 from tfg_ir.ir.operations import Operation
-from tfg_ir.ir.values import Value
+from tfg_ir.ir.values import Value, is_float
 from tfg_ir.rewrite.rule import RuleBuilder
-from tfg_ir.transforms.rules.shared import is_float
 
 _SUMS = ("Add", "AddV2", "BiasAdd")
 # These give the same for 0.0 and -0.0.

@@ -38,7 +38,7 @@ from tfg_ir.transforms.edits.batch.sizes import (
     is_same_layout,
     outer_size,
 )
-from tfg_ir.transforms.edits.strip_training import REPORTING
+from tfg_ir.transforms.edits.strip_checks import REPORTING
 
 _MAX_SUSPECTS = 64
 

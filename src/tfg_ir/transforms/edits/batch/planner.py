@@ -40,7 +40,7 @@ from tfg_ir.transforms.edits.batch.sizes import (
     quotient,
     with_size,
 )
-from tfg_ir.transforms.edits.strip_training import REPORTING
+from tfg_ir.transforms.edits.strip_checks import REPORTING
 
 Infer: TypeAlias = Callable[[Operation, list[Fact]], list[Fact]]
 
