@@ -220,7 +220,9 @@ def test_the_batch_passes_a_custom_op_that_only_layers_follow():
     model = with_custom_op(lambda b, h: b.Softmax(b.Relu(b.MatMul(b.Reshape(h, [-1, 6]), W))), 1)
     result = model.edit(batch=5)
     assert result.graph["rows"].output.shape == (5, 6)
-    assert result.summary["notes"] == ["the custom op Mystery is taken to work with any batch size"]
+    assert result.summary["notes"] == [
+        "the custom op Mystery is assumed to work with any batch size"
+    ]
 
 
 @pytest.mark.parametrize(

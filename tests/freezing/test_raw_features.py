@@ -56,7 +56,7 @@ def test_each_kind_of_feature_becomes_inputs(saved, features, expected, optimize
     inputs = frozen.usage.inputs
     assert inputs == {key: f"{key.replace(' ', '_')}:0" for key in features}
     assert not frozen.graph.find("ParseExampleV2")
-    assert "nothing reads these features, which are inputs all the same: 'label'" in frozen.notes
+    assert "these features are inputs, although nothing reads them: 'label'" in frozen.notes
     assert any(note.endswith("always be fed: 'grid', 'home town'") for note in frozen.notes)
     with v1.Session(graph=tf.Graph()) as session:
         tf.import_graph_def(frozen.to_proto(), name="")

@@ -178,4 +178,4 @@ def _by_name(spans: Mapping[str, range], values: list[Value]) -> dict[str, list[
 
 def _expect(condition: object) -> None:
     if not condition:
-        raise VerifyError("the features of this parser cannot be told")
+        raise VerifyError("cannot determine the features of this parser")

@@ -96,7 +96,9 @@ def _calls_to(
         around = call if call.parent is enclosing_graph(call) else call.parent or call
         if around.kind in FAMILIES:
             place = "a loop" if is_loop(around) else "a branch"
-            raise EditError(f"{name!r} is inside {place}, {around.name!r}, so it has no one value")
+            raise EditError(
+                f"{name!r} is inside {place}, {around.name!r}, so it has no fixed value"
+            )
         if graph.module is None or called_function(call, graph.module) is not graph:
             raise EditError(f"{name!r} is in a function that {call.name!r} ({call.kind.name}) runs")
         path.append(call.name)

@@ -72,7 +72,7 @@ class Rounding:
         self._leads_to_step: dict[Value, bool] = {}
 
     def is_harmless(self, op: Operation) -> bool:
-        """Return whether our result for an inexact node of constants will do for TensorFlow's."""
+        """Return whether our result for an inexact node of constants can replace TensorFlow's."""
         if op not in self._tried:
             self._is_affected[op] = True
             ops = self._part_of(op)

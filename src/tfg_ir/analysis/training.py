@@ -194,8 +194,8 @@ class Training:
         tail = {op: None for op in self.learned.ops if self._may_be_in_loss(op)}
         meetings = {op: found for op in tail if (found := self._compared_by(op))}
         after = self._flow((v for op in meetings for v in op.outputs), tail.__contains__)
-        ends = [op for op in tail if not any(u in tail or u in self._layers for u in op.users)]
-        ends += [op for op in tail if op.kind.name in _LOSS_OPS]
+        sinks = [op for op in tail if not any(u in tail or u in self._layers for u in op.users)]
+        sinks += [op for op in tail if op.kind.name in _LOSS_OPS]
         found_at: dict[Operation, Value] = {}
 
         def earlier(step: tuple[Operation, bool]) -> list[tuple[Operation, bool]]:
@@ -210,7 +210,7 @@ class Training:
                     return []
             return [(value.op, is_summed) for value in op.inputs if value.op in tail]
 
-        for _ in post_order(((op, False) for op in ends), earlier):
+        for _ in post_order(((op, False) for op in sinks), earlier):
             pass
         return found_at
 
@@ -251,7 +251,7 @@ class Training:
                 break
             if op.is_a(*_LOGARITHMS) and not _has_chosen_name(op):
                 value = self._unclipped(op.inputs[0], _MAX_WRAPPERS // 2)
-            elif op.is_a(*_ADAPTERS) and not _has_chosen_name(op) and not _ends_control_flow(op):
+            elif op.is_a(*_ADAPTERS) and not _has_chosen_name(op) and not _follows_control_flow(op):
                 value = op.inputs[0]
             else:
                 break
@@ -288,7 +288,7 @@ def _picks(op: Operation) -> bool:
     return op.kind.has(Trait.REDUCTION) or op.is_a("Gather", "GatherV2", "GatherNd")
 
 
-def _ends_control_flow(op: Operation) -> bool:
+def _follows_control_flow(op: Operation) -> bool:
     source = op.inputs[0].op
     return source is not None and source.kind.has(Trait.DATAFLOW | Trait.CONTROL_FLOW)
 

@@ -1,4 +1,4 @@
-"""What a verifier has to say about an operation."""
+"""Errors and warnings about an operation."""
 
 from __future__ import annotations
 

@@ -60,7 +60,7 @@ class Attribute:
 
 
 class UnitAttr(Attribute):
-    """A flag, which says something by being there."""
+    """A flag with no value: only its presence matters."""
 
     __slots__ = ()
 

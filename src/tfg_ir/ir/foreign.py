@@ -1,4 +1,4 @@
-"""Attributes that exist only because text can say them."""
+"""Attributes that exist only in the text format."""
 
 from __future__ import annotations
 

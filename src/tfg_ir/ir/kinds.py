@@ -54,7 +54,7 @@ class Trait:
     RESHAPES = next(_bits)
     """Its output has the elements of its first input, in the same order and another shape."""
     MAY_ALIAS = next(_bits)
-    """For some inputs, its kernel hands on the buffer that it was given."""
+    """For some inputs, its kernel returns the buffer that it was given."""
     ELEMENTWISE = next(_bits)
     """Each element of its output follows from the same element of its broadcast inputs."""
     READS_SHAPE = next(_bits)

@@ -93,12 +93,12 @@ class PassManager:
             for instrument in self._instruments:
                 stack.enter_context(instrument(declared, target))
             try:
-                # A pass that says nothing may have changed something.
+                # A pass that returns None may have changed something.
                 result = self._call(step, target)
                 return result is None or bool(result)
             except Exception as error:
                 if declared.is_builtin and not isinstance(error, Error):
-                    raise  # a bug of ours
+                    raise  # a bug in tfg-ir
                 raise pass_failure(declared, target, error) from error
 
     def _call(self, step: Step, target: Operation) -> object:

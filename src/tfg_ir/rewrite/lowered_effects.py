@@ -75,11 +75,11 @@ class Lowering:
         function: Function, results: set[int], op: Operation
     ) -> tuple[dict[Operation, None], set[int]]:
         """Return the nodes, and the positions of the arguments, that these results need."""
-        end = function.terminator
+        terminator = function.terminator
         conditions = (callee.target for callee in callees(op) if not callee.gives_outputs)
         is_condition = any(target and target.name == function.name for target in conditions)
-        values = [v for i, v in enumerate(end.inputs) if is_condition or i in results]
-        values += end.controls
+        values = [v for i, v in enumerate(terminator.inputs) if is_condition or i in results]
+        values += terminator.controls
         ops = backward_slice(value.op for value in values if value.op is not None)
         values += [value for inner in ops for value in dependencies(inner)]
         return ops, {position_of(value) for value in values if value.op is None}

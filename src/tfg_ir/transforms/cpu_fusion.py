@@ -1,4 +1,4 @@
-"""Fusion into the private ops that TensorFlow has plain CPU kernels for."""
+"""Fusing nodes into the private ops for which TensorFlow has CPU kernels."""
 
 from __future__ import annotations
 

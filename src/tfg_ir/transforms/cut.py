@@ -114,7 +114,8 @@ def check_cut(
             if op in needed and op not in seen:
                 if op.kind.has(Trait.MERGE):
                     raise EditError(
-                        f"cannot cut at {value.name!r}, inside a branch that {op.name!r} ends"
+                        f"cannot cut at {value.name!r}: it is inside a branch, "
+                        f"which {op.name!r} merges"
                     )
                 seen.add(op)
                 pending += [user for v in op.results if v not in cut_off for user in v.users]

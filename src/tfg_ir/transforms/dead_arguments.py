@@ -154,8 +154,8 @@ class _Site:
         live = needed | set(range(self._fixed_state()))
         pending = [body.returned[index] for index in live]
         for function in self.callees:
-            end = function.terminator
-            pending += end.controls if function is body else end.operands
+            terminator = function.terminator
+            pending += terminator.controls if function is body else terminator.operands
             ops = function.body.ops()[:-1]
             pending += [op.token for op in ops if not self.rewriter.effects.is_unobservable(op)]
         seen: set[Operation] = set()
@@ -172,12 +172,12 @@ class _Site:
     def _keep_results(self, kept: list[int]) -> None:
         dropped = sorted(set(range(len(self.op.outputs))) - set(kept))
         for function in self.producers:
-            end = function.terminator
+            terminator = function.terminator
             # Once TensorFlow inlines the function, only what a result depends on is run.
             inner = Rewriter(function, None, self.rewriter.effects)
-            needed = inner.dependencies.needed_for(end.inputs[index] for index in dropped)
+            needed = inner.dependencies.needed_for(terminator.inputs[index] for index in dropped)
             tokens = [inner.token_for(dependency, Builder(function.body)) for dependency in needed]
-            function.set_control_results(list(dict.fromkeys([*end.controls, *tokens])))
+            function.set_control_results(list(dict.fromkeys([*terminator.controls, *tokens])))
             keep_results(function, kept)
         for function in self.callees:
             prune_nodes(function, self.context, self.rewriter.effects)

@@ -22,7 +22,7 @@ def to_fixed_point(module: Module, context: PassContext, run_round: Callable[[in
         if not run_round(number):
             break
     else:
-        context.note("the model was still getting simpler; optimize it again to go on")
+        context.note("the limit on rounds was reached; optimizing again may simplify more")
     free_inlined_names(module, context)
     return number > 1
 

@@ -1,4 +1,4 @@
-"""Removing the nodes that only pass something on, and the control edges that say nothing new."""
+"""Removing Identities, NoOps and redundant control edges."""
 
 from __future__ import annotations
 

@@ -189,7 +189,7 @@ def inline_one(call: Operation) -> dict[str, str]:
     body = _body_for(call, callee) if callee and _can_be_inlined(callee) else None
     if body is None or call in _calls_that_share_a_seed(module, CallGraph(module)):
         raise EditError(
-            "its function cannot be inlined, so no tensor inside has a name", node=call.name
+            "its function cannot be inlined, so no tensor inside it can be named", node=call.name
         )
     rewriter = Rewriter(graph, protected=graph.body.names)
     has_dataflow = any(op.kind.has(Trait.DATAFLOW) for op in graph.body.ops())
@@ -198,7 +198,7 @@ def inline_one(call: Operation) -> dict[str, str]:
 
 
 def _calls_that_share_a_seed(module: Module, calls: CallGraph) -> set[Operation]:
-    """Return the main graph's calls that draw in turn from the seeded generators of one function.
+    """Return the main graph's calls that share the seeded generators of one function.
 
     Inside a function, TensorFlow itself gives each call a copy.
     """

@@ -1,4 +1,4 @@
-"""Passes that forget what a graph says about its nodes, and change no result."""
+"""Passes that remove metadata from nodes, and change no result."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The attributes that repeat what types say, and shape inference as a pass."""
+"""The attributes that duplicate types, and shape inference as a pass."""
 
 from __future__ import annotations
 

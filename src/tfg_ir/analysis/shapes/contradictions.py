@@ -147,8 +147,8 @@ class _Search:
 
 
 def _is_taken(facts: Mapping[Value, Fact], side: Value) -> bool:
-    """Return whether a Switch is known to give this output. A loop's end never counts as taken,
-    since its Exit closes the branch."""
+    """Return whether a Switch is known to give this output. The output that leaves a loop never
+    counts as taken, since its Exit closes the branch."""
     switch = side.op
     if switch is None or not switch.kind.has(Trait.SWITCH) or len(switch.inputs) != 2:
         return False
@@ -164,14 +164,14 @@ def _asked_of(
     function: Function, call: Operation, needed: set[Operation], roots: Sequence[Operation]
 ) -> tuple[Operation, ...]:
     """Return the nodes that a call needs. TensorFlow prunes the results that nothing reads."""
-    end = function.body.terminator
-    if end is None:
+    terminator = function.body.terminator
+    if terminator is None:
         return ()
-    values = list(end.inputs)
+    values = list(terminator.inputs)
     if len(values) == len(call.outputs) and call not in roots:
         pairs = zip(values, call.outputs)
         values = [value for value, output in pairs if not needed.isdisjoint(output.users)]
-    return tuple(dict.fromkeys(value.op for value in (*values, *end.controls) if value.op))
+    return tuple(dict.fromkeys(value.op for value in (*values, *terminator.controls) if value.op))
 
 
 def _inputs(op: Operation, facts: Mapping[Value, Fact]) -> list[Fact]:

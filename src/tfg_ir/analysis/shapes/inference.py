@@ -59,7 +59,7 @@ def propagate(
     trust_hints: bool = False,
     cache: ShapeCache | None = None,
 ) -> tuple[Propagation, dict[Value, Fact]]:
-    """Work out the facts, and again while an assignment belies the shape of a variable."""
+    """Compute the facts, and repeat while an assignment contradicts the shape of a variable."""
     scan = ModuleScan(module, boundary)
     pinned, variables = pinned_nodes(scan), ResourceVariables(scan)
     reshaped: frozenset[Type] = frozenset()

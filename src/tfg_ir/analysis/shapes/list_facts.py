@@ -49,7 +49,7 @@ class ListFacts(ShapeFacts):
 
 
 def list_shape(facts: ShapeFacts, handle: Value) -> ListShape:
-    """Return what the facts tell of a list. Plain inference knows only what it declares."""
+    """Return what is known of a list. Plain inference knows only its declared shape."""
     if isinstance(facts, ListFacts) and handle in facts.lists:
         return facts.lists[handle]
     element = content(facts.fact(handle))

@@ -128,7 +128,7 @@ class Propagation:
         return a.join(b)
 
     def anywhere(self, symbol: Symbol) -> Size:
-        """Return what a symbol tells outside the function, and the iteration, that it is from."""
+        """Return the size that a symbol implies outside its own function and iteration."""
         return UNKNOWN
 
     def _is_memoizable(self, op: Operation) -> bool:

@@ -49,7 +49,7 @@ def _check(editor: Editor, changes: Mapping[Operation, str]) -> None:
         if holder is not None and holder.kind is MISSING and holder not in changes:
             # Giving a node the name that dangling inputs ask for repairs them.
             if len(holder.outputs) > len(op.outputs) or depends_on(op, set(holder.users)):
-                raise EditError(f"cannot stand for the missing {new!r}", node=op.name)
+                raise EditError(f"it cannot replace the missing node {new!r}", node=op.name)
         elif new in taken or (holder is not None and holder not in changes):
             raise EditError(f"cannot rename it, since the name {new!r} is taken", node=op.name)
         taken.add(new)

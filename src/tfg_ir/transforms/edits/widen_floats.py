@@ -57,7 +57,7 @@ def widen_floats(module: Module, context: PassContext) -> bool:
             continue
         if op.kind.has(Trait.PLACEHOLDER) or metagraph.references_to("", op.name):
             metagraph.describe_tensor(value.name, FLOAT32, lambda shape: shape)
-            context.note("inputs and outputs of 16 bits are now float32")
+            context.note("the 16-bit inputs and outputs are now float32")
     if any(op.kind.has(Trait.VARIABLE | Trait.READS_VARIABLE) for op in stayed):
         context.note(f"variables keep their dtype; {command('freeze')} makes them constants")
     elif stayed:
@@ -95,7 +95,7 @@ class _Widener:
         )
 
     def _carries(self, op: Operation) -> bool:
-        """Return whether the node hands on tensors of any dtype, lists included."""
+        """Return whether the node forwards tensors of any dtype, lists included."""
         is_listed = op.kind.has(Trait.VIEW | Trait.FORWARDS) or op.is_a("AddN", "ZerosLike")
         return is_listed or is_call_or_control_flow(op, self._module)
 

@@ -202,7 +202,7 @@ class _InitBuilder:
             if op.kind.has(Trait.VARIABLE) and resource_key(op) in changed:
                 raise EditError(
                     f"the init op both reads and changes the variable {op.name!r} "
-                    "while it sets up a table, so no one constant can stand for it"
+                    "while it sets up a table, so no single constant can replace it"
                 )
 
 

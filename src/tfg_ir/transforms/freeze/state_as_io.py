@@ -82,7 +82,7 @@ class _Variable:
         aliases = self.aliases
         for op in aliases.sources:
             if resources.resource_key(op) != resources.resource_key(self.source):
-                raise cannot_thread(aliases, op, "may stand in its place")
+                raise cannot_thread(aliases, op, "may be passed in place of its handle")
             if has_lost_order(op):
                 raise cannot_thread(
                     aliases, op, "was frozen by TensorFlow, which dropped the order of its reads"
@@ -111,7 +111,9 @@ class _Variable:
                 caller, _, binding = self._callers[scope.graph]
                 if not binding.callee.gives_outputs or caller.is_a("BatchFunction"):
                     raise cannot_thread(
-                        self.aliases, op, f"writes where {caller.name!r} cannot tell"
+                        self.aliases,
+                        op,
+                        f"writes inside {caller.name!r}, which cannot return state",
                     )
                 pending.append(caller)
             if len(scope.entries) > 1 and isinstance(scope.graph, Function):

@@ -104,9 +104,9 @@ def _build_one(ops: Sequence[Operation], state: Predication) -> Operation:
             state.guards[op] = guard[1:]
             op.set_inputs(op.inputs[:-1])
             blocks[guard[0].side].append(op)
-    ends = [Operation(YIELD, has_control=False) for _ in blocks]
-    for block, end in zip(blocks, ends):
-        block.append(end)
+    terminators = [Operation(YIELD, has_control=False) for _ in blocks]
+    for block, terminator in zip(blocks, terminators):
+        block.append(terminator)
 
     # A row has what each side gives for one output.
     rows = [phi.inputs[: len(blocks)] for phi in phis]
@@ -128,9 +128,9 @@ def _build_one(ops: Sequence[Operation], state: Predication) -> Operation:
                 user.remove_control(token)
                 user.add_control(new.token)
         assert token.block is not None
-        ends[blocks.index(token.block)].add_control(token)
-    for side, end in enumerate(ends):
-        end.set_inputs(row[side] for row in rows)
+        terminators[blocks.index(token.block)].add_control(token)
+    for side, terminator in enumerate(terminators):
+        terminator.set_inputs(row[side] for row in rows)
     return new
 
 

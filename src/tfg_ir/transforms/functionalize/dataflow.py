@@ -262,7 +262,7 @@ class Dataflow:
             if len(merge.inputs) != 2 or not is_entered or merge.controls:
                 yield merge, "is not the Merge of one Enter and one NextIteration"
             if merge.outputs[1].use_list:
-                yield merge, "tells which iteration is the first"
+                yield merge, "has its `value_index` read, which a While cannot give"
         for op in loop.ops_with(Trait.ENTER | Trait.NEXT_ITERATION):
             if not is_invariant(op) and not all(map(is_loop_variable, op.users)):
                 yield op, "is used by more than a loop variable"

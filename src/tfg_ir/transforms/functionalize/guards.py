@@ -37,7 +37,7 @@ Guard: TypeAlias = tuple[Literal, ...]
 """A tensor is alive when all these hold. The outermost comes first."""
 
 UNKNOWN: Guard = (Literal(Predicate(None, sides=0), 0),)
-"""The guard of a tensor that may be dead for reasons that no predicate tells."""
+"""The guard of a tensor that may be dead for reasons that no predicate explains."""
 
 
 class Selection(NamedTuple):

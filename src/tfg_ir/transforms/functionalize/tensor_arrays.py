@@ -81,7 +81,7 @@ def _trace(
         elif slot == 0 and is_whole and op.is_a(*_WRITES, *_READS, _CLOSE):
             array.accesses[op] = None
         else:
-            yield op, "takes its handle"
+            yield op, "uses the array's handle in an unsupported way"
     followed = set()
     for op, slot in uses(flows):
         if op in array.accesses and slot == len(op.inputs) - 1:
@@ -94,14 +94,14 @@ def _trace(
             array.flows[op] = None
             flows += op.outputs
         else:
-            yield op, "computes with its flow"
+            yield op, "computes with the array's flow tensor"
     known = set(flows)
     for op in array.flows:
         if op.kind.has(Trait.MERGE) and not known.issuperset(op.inputs):
-            yield op, "merges its flow with another tensor"
+            yield op, "merges the array's flow with another tensor"
     for op in array.accesses:
         if op not in followed and not op.is_a(_CLOSE):
-            yield op, "takes another flow"
+            yield op, "takes a flow tensor that is not the array's"
     for op in (source, *array.handles, *array.flows, *array.writes):
         if op in named:
             yield op, "is an input or an output"

@@ -138,7 +138,7 @@ def _make_last(twins: Twins, op: Operation) -> bool:
 
 
 def _is_channels_last(op: Operation) -> bool:
-    """Return whether the node wants its channels first. A bias is content with either."""
+    """Return whether the node must move to channels first. A bias works in either layout."""
     if op.kind.name in _ONLY_LAST:
         return True
     return (

@@ -1,6 +1,6 @@
 """Making every loader of a SavedModel give the same results.
 
-A model of TensorFlow 2 says twice how it is run. `tf.saved_model.load` follows its object graph;
+A TensorFlow 2 model holds its computation twice. `tf.saved_model.load` follows its object graph;
 TensorFlow Serving and the other loaders run its main graph. They share only the functions. Edits
 change the main graph, and the object graph is then made to follow it.
 """

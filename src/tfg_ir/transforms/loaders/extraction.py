@@ -81,11 +81,11 @@ def _needed(
     needed = backward_slice([v.op for v in fetched if v.op and not is_given(v)], is_given)
     for op in needed:
         if op.kind is MISSING or op.kind.has(Trait.REQUIRED_INPUT):
-            raise EditError(f"it needs {op.name!r}, which is none of its inputs")
+            raise EditError(f"it needs {op.name!r}, which is not one of its inputs")
         if op.kind.has(Trait.DATAFLOW):
-            raise EditError(f"{op.name!r} is control flow of TensorFlow 1")
+            raise EditError(f"{op.name!r} is TensorFlow 1 control flow")
         if op.kind.has(Trait.VARIABLE | Trait.TABLE) or (is_source(op) and op.output.dtype):
-            raise EditError(f"no object holds what {op.name!r} does after loading")
+            raise EditError(f"the object graph has no object for the state of {op.name!r}")
     ordered = topological_order(graph.body)
     found = {op: capture for op in ordered if (capture := captures.get(op))}
     return [op for op in ordered if op in needed], found

@@ -20,8 +20,8 @@ def unflatten_matmul(
     if b.facts is None or not is_float(x) or len(weights.shape or ()) != 2:
         return None
     old, new, sizes = (b.facts.dims(value) or () for value in (x, op.output, weights))
-    ends = [*old[-1:], *new[-1:]]
-    if len(old) < 3 or not are_same_sizes(ends[:: -1 if is_transposed else 1], sizes):
+    last_sizes = [*old[-1:], *new[-1:]]
+    if len(old) < 3 or not are_same_sizes(last_sizes[:: -1 if is_transposed else 1], sizes):
         return None
     is_restored = are_same_sizes(old[:-1], new[:-1])
     return b.BatchMatMulV2(x, weights, adj_y=is_transposed) if is_restored else None

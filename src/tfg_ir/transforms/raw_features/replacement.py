@@ -258,7 +258,7 @@ def _note_features(inputs: Sequence[FeatureInput], context: PassContext) -> None
         if not made.feature.is_required and made.key not in unread
     ]
     for keys, remark in (
-        (unread, "nothing reads these features, which are inputs all the same"),
+        (unread, "these features are inputs, although nothing reads them"),
         (defaulted, "these features no longer have defaults, so they must always be fed"),
     ):
         if keys:

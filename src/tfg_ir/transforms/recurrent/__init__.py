@@ -31,7 +31,7 @@ def recognise_recurrent(module: Module, context: PassContext) -> bool:
     facts, count = infer_shapes(module, context.boundary), 0
     for rewriter in rewriters(module, context.boundary):
         before = count
-        # From the last, so that each loop reads values of which the facts still tell.
+        # The last loop goes first, so that the facts still cover the values that each reads.
         for loop in reversed(_loops(rewriter.graph)):
             with suppress(NoMatchError), np.errstate(all="ignore"):
                 replace_loop(loop, rewriter, facts)

@@ -47,7 +47,7 @@ class _Directions:
     def run(self) -> None:
         for layer in self._layers():
             if layer.attrs["direction"] == "forward":
-                self._turn_around(layer)
+                self._run_backwards(layer)
         waiting: dict[Hashable, list[Operation]] = {}
         for layer in self._layers():
             direction = layer.attrs["direction"]
@@ -96,7 +96,7 @@ class _Directions:
             is_in_time &= self._lengths_key(op.inputs[1:]) == self._lengths_key(lengths)
         return self._view(op.inputs[0], x.order) if is_in_time else None
 
-    def _turn_around(self, layer: Operation) -> None:
+    def _run_backwards(self, layer: Operation) -> None:
         """Make a layer that reads a reversed sequence run backwards, and reverse its output."""
         _, w, r, bias, lengths, *rest = _grouped(layer)
         x = self._unreversed(self._view(layer.inputs[0]), lengths)
@@ -110,21 +110,21 @@ class _Directions:
             b = Builder.beside(op)
             y = b.Squeeze(outputs[0], squeeze_dims=[1])
             if lengths:
-                turned = b.ReverseSequence(y, lengths[0], seq_dim=0, batch_dim=1)
+                reversal = b.ReverseSequence(y, lengths[0], seq_dim=0, batch_dim=1)
             else:
-                turned = b.ReverseV2(y, [0])
-            self._rewriter.replace(op, [turned], b)
-            self._cancel(turned, y, lengths)
+                reversal = b.ReverseV2(y, [0])
+            self._rewriter.replace(op, [reversal], b)
+            self._cancel(reversal, y, lengths)
 
-    def _cancel(self, turned: Value, y: Value, lengths: Sequence[Value]) -> None:
+    def _cancel(self, reversal: Value, y: Value, lengths: Sequence[Value]) -> None:
         """Give `y` to the readers that reverse its reversal, with any transposes between."""
-        reached = [turned]
+        reached = [reversal]
         for value in reached:
             reached += [op.output for op in value.users if op.is_a("Transpose", "Identity")]
         for op in [op for value in reached for op in value.users if op.is_a(*_REVERSES)]:
             view = self._view(op.inputs[0])
             time_first = _View(op.output, tuple(np.argsort(view.order).tolist()))
-            if view.source is turned and self._unreversed(time_first, lengths):
+            if view.source is reversal and self._unreversed(time_first, lengths):
                 b = Builder.beside(op)
                 self._rewriter.replace(op, [_View(y, view.order).made(b)], b)
 

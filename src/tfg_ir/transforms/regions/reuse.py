@@ -1,4 +1,4 @@
-"""Whether a region still says what the function that it came from says."""
+"""Checking whether a region still equals the function that it came from."""
 
 from __future__ import annotations
 

@@ -95,7 +95,7 @@ def _padding(
     pads: Pads,
     dilations: list[int],
 ) -> dict[str, Any] | None:
-    """Return the attributes that say `pads`, in the words that most runtimes know."""
+    """Return the attributes for this padding, in the form that most runtimes support."""
     unset: dict[str, Any] = {"explicit_paddings": []} if conv.attrs["padding"] == "EXPLICIT" else {}
     if not any(map(any, pads)):
         return {"padding": "VALID", **unset}

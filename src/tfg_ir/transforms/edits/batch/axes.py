@@ -65,7 +65,7 @@ class Tie(NamedTuple):
 
     members: list[tuple[int, int]]
     broadcasts: bool = False
-    """Whether a size of 1 will do too."""
+    """Whether a size of 1 is allowed too."""
 
 
 class Treatment(Enum):

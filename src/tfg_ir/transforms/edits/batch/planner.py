@@ -219,11 +219,11 @@ class _Planner:
         return found
 
     def _sized(self) -> list[Fact]:
-        """Follow an op that is told the shape of its output."""
+        """Follow an op that takes the shape of its output as an input."""
         slot, data = _SIZES_AND_DATA[self.op.kind.name]
         target, dims = self.inputs[slot].items, self.inputs[data].dims
         shift = len(target) - len(dims)
-        if shift < 0:  # a transposed convolution that is told only the height and the width
+        if shift < 0:  # a transposed convolution that is given only the height and the width
             return self._inferred()
         for place in batch_axes(target):
             if place >= shift and dims[place - shift] != 1:

@@ -15,7 +15,7 @@ class Rescale(NamedTuple):
     slot: int
     position: int
     is_optional: bool = False
-    """Whether -1 will do in its place."""
+    """Whether -1 can take its place."""
     is_unknown: bool = False
     """Whether it may follow the batch already, so that only -1 is sure to be right."""
 
@@ -27,7 +27,7 @@ class Repeat(NamedTuple):
     axis: int
     size: Size
     broadcasts: bool = False
-    """Whether one example's slice, of size 1, will do."""
+    """Whether one example's slice, of size 1, is enough."""
 
 
 class Offset(NamedTuple):

@@ -47,7 +47,7 @@ def change_batch(
     for op in inputs:
         op.set_attribute("shape", ShapeAttr((new, *op.attrs["shape"][1:])))
     for name in dict.fromkeys(op.kind.name for op in check.custom):
-        context.note(f"the custom op {name} is taken to work with any batch size")
+        context.note(f"the custom op {name} is assumed to work with any batch size")
     for op in check.combining:
         context.note(f"{op.name!r} combines the examples of a batch, as it did before")
 
