@@ -170,8 +170,8 @@ def test_a_file_may_hold_several_inputs(run, tmp_path):
         (["both.npz", "n=1"], "'n' is fed twice"),
         (["m=both.npz"], "both.npz: it has no array 'm', but only: 's', 'n'"),
         (["list.json"], "write NAME=list.json"),
-        (["pickled.npz"], "pickled.npz: not an .npz file"),
-        (["text.npz"], "text.npz: not an .npz file"),
+        (["pickled.npz"], "pickled.npz: cannot read 's': it holds pickled"),
+        (["text.npz"], "text.npz: this is not a .npz file"),
         ([], "these inputs need feeds: 's' (string [?]), 'n' (int32 [])"),
     ]:
         outcome = run(graph, *feeds)

@@ -110,7 +110,7 @@ def test_a_file_is_never_taken_for_a_word_in_silence(tfg, graph, tmp_path):
         ("b.json", 1, "from b.json: the file holds an object that has no key 'text'"),
         ("c.json", 1, "c.json: not valid JSON"),
         ("none.json", 1, "none.json: No such file"),
-        ("all.npz", 1, "all.npz: No such file"),
+        ("all.npz", 1, "all.npz: the file is missing"),
         ("d.txt", 0, "write @d.txt"),
         ("[fig,pear]", 0, "each string needs quotes"),
     ]:

@@ -11,7 +11,7 @@ from tfg_ir.api.options import FreezeOptions
 from tfg_ir.api.results import Edited, finish, working_copy, working_on
 from tfg_ir.api.signature import add_signature
 from tfg_ir.bundle.endpoints import KeyFrom, Resolver
-from tfg_ir.bundle.loader import possible_initializers
+from tfg_ir.bundle.loader import may_hold_state, possible_initializers
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.dialect import colocation
@@ -59,7 +59,7 @@ def extract(bundle: ModelBundle, inputs: Tensors, outputs: Tensors, saved_model:
         state = next(
             (op for op in graph if op in kept and op.kind.has(Trait.VARIABLE | Trait.TABLE)), None
         )
-        if state is not None and copy.may_hold_state:
+        if state is not None and may_hold_state(copy):
             options = FreezeOptions(inputs=fed, outputs=fetched, saved_model=saved_model)
             return finish(_frozen(copy, options, notes), [source], notes, **details)
         notes += _keep_setup(graph, kept)

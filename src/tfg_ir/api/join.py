@@ -10,7 +10,7 @@ from tfg_ir.analysis.shapes import infer_shapes
 from tfg_ir.api.results import Edited, finish, working_copy
 from tfg_ir.api.signature import add_signature
 from tfg_ir.bundle.endpoints import Endpoints, Resolver, Side
-from tfg_ir.bundle.loader import INIT_NODE, asset_files
+from tfg_ir.bundle.loader import INIT_NODE, asset_files, may_hold_state
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.dialect.boundary import Boundary
@@ -84,7 +84,7 @@ def _side(
     bundle = working_copy(model.with_metagraphs([model.metagraph()]))
     metagraph = bundle.metagraph()
     state = metagraph.graph.find(ops_with(Trait.VARIABLE | Trait.TABLE))
-    if (state and bundle.may_hold_state) or asset_files(metagraph):
+    if (state and may_hold_state(bundle)) or asset_files(metagraph):
         raise EditError(
             f"a joined graph cannot hold its variables or assets; run {command('freeze')} first"
         )
@@ -102,9 +102,8 @@ def _side(
 
 def _outputs(metagraph: MetaGraph) -> list[Value]:
     """Return the outputs of the metagraph's signatures, or else the likely ones."""
-    signatures = metagraph.callable_signatures.values()
-    names = {name: None for s in signatures for info in s.outputs.values() for name in info.tensors}
-    return [metagraph.graph.tensor(name) for name in names] or likely_outputs(metagraph.graph)
+    graph = metagraph.graph
+    return list(map(graph.tensor, metagraph.output_names)) or likely_outputs(graph)
 
 
 def _check_fit(source: Value, target: Value, targets: list[Value]) -> None:

@@ -25,7 +25,6 @@ from tfg_ir.errors import (
 )
 from tfg_ir.formats.checkpoint import Checkpoint, open_checkpoint
 from tfg_ir.formats.files import PathLike
-from tfg_ir.ir.kinds import Trait
 from tfg_ir.messages import option, tell
 from tfg_ir.reports.schema import (
     SEVERITIES,
@@ -37,6 +36,7 @@ from tfg_ir.reports.schema import (
     RunDifference,
     Severity,
 )
+from tfg_ir.reports.variables import distinct_variables
 from tfg_ir.reports.weights import VARIABLE, Weight, as_weight, by_name, constants, stored_variables
 
 
@@ -150,18 +150,15 @@ def _variables(
 ) -> dict[str, Weight]:
     """Return the graph's variables as they are once restored, and whatever else the checkpoint
     holds."""
-    from tfg_ir.dialect.resources import declared_type, resource_key
+    from tfg_ir.dialect.resources import declared_type
     from tfg_ir.runtime.lazy_tensors import Stored
     from tfg_ir.runtime.restore import LoadedState
 
-    graph = metagraph.module.graph
-    if graph is None:
+    if metagraph.module.graph is None:
         return {}
     values = LoadedState(bundle, metagraph, checkpoint)
-    found, keys = {}, set()
-    for op in graph:
-        if not op.kind.has(Trait.VARIABLE) or resource_key(op) in found:
-            continue
+    found, keys = [], set()
+    for op in distinct_variables(metagraph):
         held, lazy_value = declared_type(op), values.lazy_value(op)
         has_value = op in values and held.dtype.category not in ("resource", "variant")
         stored_as = None
@@ -170,11 +167,9 @@ def _variables(
             keys.add(lazy_value.key)
             has_value = has_value and lazy_value.key in lazy_value.checkpoint.entries
         read = partial(values.__getitem__, op)
-        found[resource_key(op)] = Weight(
-            op.name, VARIABLE, held.dtype, held.shape, read, has_value, stored_as
-        )
+        found.append(Weight(op.name, VARIABLE, held.dtype, held.shape, read, has_value, stored_as))
     others = stored_variables(values.checkpoint, keys) if values.checkpoint else ()
-    return by_name([*found.values(), *others])
+    return by_name([*found, *others])
 
 
 def diff(before: ModelBundle | Checkpoint, after: ModelBundle | Checkpoint) -> list[Change]:

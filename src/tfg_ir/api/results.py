@@ -9,11 +9,11 @@ from typing import Any, TypeAlias, cast
 from tfg_ir.analysis.validity import reporting_invalid_input
 from tfg_ir.api.verification import Baseline, verify_result
 from tfg_ir.bundle.model_bundle import ModelBundle
+from tfg_ir.dialect.graphs import nodes_of
 from tfg_ir.dialect.verifier import check
 from tfg_ir.errors import in_file
 from tfg_ir.formats.table import Format
 from tfg_ir.ir.collector import free_dropped_models
-from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.traversal import bulk_allocation
 from tfg_ir.reports.schema import EditSummary
 from tfg_ir.transforms.regions.functional_form import without_regions
@@ -32,9 +32,7 @@ def working_on(bundle: ModelBundle) -> Iterator[None]:
 
 
 def node_count(bundle: ModelBundle) -> int:
-    intrinsic = Trait.INTRINSIC
-    modules = (metagraph.module for metagraph in bundle.metagraphs)
-    return sum(not op.kind.traits & intrinsic for module in modules for op in module.walk())
+    return sum(1 for module in bundle.modules for _ in nodes_of(module))
 
 
 def working_copy(bundle: ModelBundle, *, functional: bool = True) -> ModelBundle:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 from tfg_ir.api.reports import weights as list_weights
@@ -14,7 +13,6 @@ from tfg_ir.bundle import loader
 from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.errors import EditError, Error, NotFoundError, in_file, listing, suggest
 from tfg_ir.formats.checkpoint import Entry
-from tfg_ir.formats.checkpoint.base import OBJECT_GRAPH_KEY
 from tfg_ir.formats.checkpoint.edited import CheckpointEdits, NewSlice
 from tfg_ir.formats.checkpoint.slices import parse_specification, touches, whole
 from tfg_ir.ir.kinds import Trait
@@ -23,7 +21,7 @@ from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import element_count
 from tfg_ir.messages import command, tell
 from tfg_ir.passes.context import PassContext
-from tfg_ir.reports.weights import CONSTANT, VARIABLE, Weight, constant_nodes
+from tfg_ir.reports.weights import CONSTANT, VARIABLE, Weight, constant_nodes, stored_variables
 from tfg_ir.runtime.lazy_tensors import Stored
 from tfg_ir.runtime.restore import LoadedState
 from tfg_ir.transforms.edits.savers import restore_from_v2
@@ -74,11 +72,8 @@ class WeightSetter:
     def by_key(self) -> dict[str, Weight]:
         """Return the whole tensors of the checkpoint, which have another name in the graph if
         they are variables. One that may change its shape keeps the shape that the graph has."""
-        found = {}
-        for key, entry in self.checkpoint.entries.items() if self.checkpoint else ():
-            if self.checkpoint and key != OBJECT_GRAPH_KEY:
-                read = partial(self.checkpoint.read, key)
-                found[key] = Weight(key, VARIABLE, entry.dtype, entry.shape, read)
+        tensors = stored_variables(self.checkpoint) if self.checkpoint else ()
+        found = {weight.name: weight for weight in tensors}
         for name, stored in self.stored.items():
             if name in self.listed:
                 weight = self._target(name)

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.codec.tensors import decode_tensor
-from tfg_ir.dialect.graphs import Graph
-from tfg_ir.dialect.kinds import MISSING
+from tfg_ir.dialect.graphs import Graph, nodes_of
 from tfg_ir.errors import Error
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.tensors import Tensor
@@ -32,9 +31,8 @@ class Census:
         return sorted(name for name in others if not op_kind(name).has(Trait.REGION_CONTROL_FLOW))
 
     def add_graph(self, graph: Graph) -> None:
-        structure = Trait.INTRINSIC
-        ops = [op for op in graph.walk() if not op.kind.traits & structure]
-        self.ops.update(op.kind.name for op in ops if op.kind is not MISSING)
+        ops = list(nodes_of(graph))
+        self.ops.update(op.kind.name for op in ops)
         for op in ops:
             if op.kind.name == "Const" and (value := op.attributes.typed("value", Tensor)):
                 self.constant_bytes += value.stored_bytes

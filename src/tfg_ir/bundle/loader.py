@@ -20,7 +20,9 @@ from tfg_ir.dialect.resources import ResourceKey, is_read_only_table, resource_k
 from tfg_ir.dialect.symbols import called_function
 from tfg_ir.errors import FormatError
 from tfg_ir.formats.checkpoint import Checkpoint, is_checkpoint, open_checkpoint
+from tfg_ir.formats.checkpoint.locate import legacy_files
 from tfg_ir.formats.files import PathLike
+from tfg_ir.formats.saved_model.folder import CHECKPOINT_PREFIX
 from tfg_ir.formats.saved_model.messages import INIT_OP_SIGNATURE
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
@@ -60,8 +62,8 @@ def _stored_checkpoint(bundle: ModelBundle) -> Checkpoint | None:
     origin, prefix = bundle.origin, own_prefix(bundle)
     if origin is None or prefix is None:
         return None
-    if origin.is_folder and not any(name.startswith("variables") for name in bundle.side_files):
-        return None  # a frozen model has its source's folder, but not the checkpoint there
+    if origin.is_folder and not bundle.has_variables_folder:
+        return None
     folder = origin.path.parent
     index = Path(os.path.relpath(f"{prefix}.index", folder)).as_posix()
     origin.unchanged(index)
@@ -76,11 +78,26 @@ def _stored_checkpoint(bundle: ModelBundle) -> Checkpoint | None:
     return checkpoint
 
 
+def stored_files(bundle: ModelBundle) -> list[Path]:
+    """Return the files of the model's own checkpoint, V2 or V1, without reading its index."""
+    if found := bundle.checkpoint_files():
+        return list(found.values())
+    prefix = own_prefix(bundle)
+    if prefix is None or (bundle.folder and not bundle.has_variables_folder):
+        return []
+    return list(map(Path, legacy_files(str(prefix))))
+
+
+def may_hold_state(bundle: ModelBundle) -> bool:
+    """Return whether variables and tables may have values that the graph alone lacks."""
+    return bool(bundle.folder or bundle.checkpoint_edits or stored_files(bundle))
+
+
 def own_prefix(bundle: ModelBundle) -> Path | None:
     """Return where the model's checkpoint would be."""
     prefix = bundle.checkpoint
     if prefix is None and bundle.folder is not None:
-        prefix = bundle.folder / "variables" / "variables"
+        prefix = bundle.folder / CHECKPOINT_PREFIX
     elif prefix is None and bundle.origin and bundle.format.message_name == "MetaGraphDef":
         prefix = bundle.origin.prefix  # a V1 checkpoint has no index to find it by
     return None if prefix == bundle.path else prefix
@@ -143,8 +160,7 @@ def _without_init_op(metagraph: MetaGraph, outputs: Iterable[Operation] | None) 
     if not defaults:
         return Initialization([])
     if outputs is None:
-        infos = (i for s in metagraph.callable_signatures.values() for i in s.outputs.values())
-        outputs = nodes_named(metagraph, [name for info in infos for name in info.tensors])
+        outputs = nodes_named(metagraph, metagraph.output_names)
     resources = Resources(metagraph.module)
     used = resources.made_by(backward_slice(outputs))
     restored = _restored(metagraph, resources)

@@ -73,6 +73,12 @@ class MetaGraph(StoredMetaGraph):
         return {key: s for key, s in self.signatures.items() if key not in BOOKKEEPING_SIGNATURES}
 
     @property
+    def output_names(self) -> list[str]:
+        """The tensors that any of the callable signatures fetches."""
+        infos = (info for s in self.callable_signatures.values() for info in s.outputs.values())
+        return list(dict.fromkeys(name for info in infos for name in info.tensors))
+
+    @property
     def saver(self) -> Saver:
         saver = self.proto.saver_def
         return Saver(saver.restore_op_name, saver.filename_tensor_name, saver.save_tensor_name)

@@ -70,9 +70,10 @@ class ModelBundle:
         return None
 
     @property
-    def may_hold_state(self) -> bool:
-        """Whether its variables and tables may have values that the graph alone lacks."""
-        return bool(self.checkpoint or self.folder or self.checkpoint_edits)
+    def has_variables_folder(self) -> bool:
+        """Whether its side files include a checkpoint. A frozen model has its source's folder, but
+        not the checkpoint there."""
+        return any(name.startswith("variables") for name in self.side_files)
 
     def checkpoint_files(self) -> dict[str, Path]:
         """Return the index and the shards of the model's checkpoint, by what follows the prefix."""

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from tfg_ir.bundle import object_graph
 from tfg_ir.bundle.metagraph import MetaGraph
+from tfg_ir.bundle.traced_signatures import make_user_object
 from tfg_ir.formats.checkpoint import Checkpoint
 from tfg_ir.proto import Message
 
@@ -87,9 +88,7 @@ def drop_variables(metagraph: MetaGraph, numbers: Collection[int]) -> LostFuncti
         proto.meta_info_def.function_aliases.pop(name, None)
     _take_out(objects, gone)
     for number in gone:
-        empty = objects.nodes[number].user_object
-        empty.identifier = "_generic_user_object"
-        empty.version.producer = empty.version.min_consumer = 1
+        make_user_object(objects.nodes[number])
     return lost
 
 

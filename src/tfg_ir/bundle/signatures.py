@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from tfg_ir.codec.types import decode_shape, encode_shape
 from tfg_ir.ir.types import BY_ENUM, DType, Shape
 from tfg_ir.proto import Message
 
@@ -46,9 +47,7 @@ def decode_signature(signature: Message) -> Signature:
 
 
 def decode_tensor_info(info: Message) -> TensorInfo:
-    shape: Shape = None
-    if info.HasField("tensor_shape") and not info.tensor_shape.unknown_rank:
-        shape = tuple(None if dim.size < 0 else dim.size for dim in info.tensor_shape.dim)
+    shape = decode_shape(info.tensor_shape) if info.HasField("tensor_shape") else None
     names = () if info.name else tuple(getattr(*field) for field in name_fields(info))
     return TensorInfo(info.name, BY_ENUM.get(info.dtype), shape, names)
 
@@ -70,11 +69,8 @@ def tensor_infos(signature: Message) -> list[Message]:
 def set_type(info: Message, dtype: DType | None, shape: Shape) -> None:
     """Give a `TensorInfo` message a dtype and a shape."""
     info.dtype = (dtype and dtype.base.enum) or 0
-    info.tensor_shape.Clear()
     info.tensor_shape.SetInParent()
-    info.tensor_shape.unknown_rank = shape is None
-    for size in shape or ():
-        info.tensor_shape.dim.add(size=-1 if size is None else size)
+    info.tensor_shape.ParseFromString(encode_shape(shape))
 
 
 def part_names(info: Message) -> list[str]:

@@ -66,7 +66,7 @@ def set_traced_signatures(
     holder = _signature_map(objects)
     old = {child.local_name: child.node_id for child in holder.children}
     numbers, vacant = {}, _vacant(objects)
-    constants = {saved.constant.operation: n for n, saved in enumerate(objects.nodes)}
+    constants = object_graph.constant_nodes(metagraph)
     for key, given in signatures.items():
         if isinstance(given, int):
             numbers[key] = given
@@ -95,11 +95,12 @@ def _signature_map(objects: Message) -> Message:
     if holder is None:
         objects.nodes[0].children.add(local_name="signatures", node_id=len(objects.nodes))
         holder = objects.nodes.add()
-        _make_user_object(holder, "signature_map")
+        make_user_object(holder, "signature_map")
     return holder
 
 
-def _make_user_object(saved: Message, identifier: str) -> None:
+def make_user_object(saved: Message, identifier: str = _EMPTY_OBJECT) -> None:
+    """Replace an object with one that has no children and no attributes."""
     saved.Clear()
     saved.user_object.identifier = identifier
     saved.user_object.version.producer = saved.user_object.version.min_consumer = 1
@@ -134,7 +135,7 @@ def _release(objects: Message, numbers: set[int]) -> tuple[list[str], list[str]]
     functions, captured = set[str](), set[int]()
     for saved in _unused(objects, numbers, "bare_concrete_function"):
         functions.add(saved.bare_concrete_function.concrete_function_name)
-        _make_user_object(saved, _EMPTY_OBJECT)
+        make_user_object(saved)
     for saved in objects.nodes:
         functions.difference_update(saved.function.concrete_functions)
         functions.discard(saved.bare_concrete_function.concrete_function_name)
@@ -145,7 +146,7 @@ def _release(objects: Message, numbers: set[int]) -> tuple[list[str], list[str]]
     nodes = []
     for saved in _unused(objects, captured, "constant"):
         nodes.append(saved.constant.operation)
-        _make_user_object(saved, _EMPTY_OBJECT)
+        make_user_object(saved)
     return sorted(functions), nodes
 
 

@@ -9,7 +9,7 @@ from tfg_ir.analysis.call_graph import is_seeded
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.check.paths import LocalPaths
 from tfg_ir.check.tensorflow_runner import restore_ops
-from tfg_ir.dialect.graphs import Function, enclosing_graph
+from tfg_ir.dialect.graphs import function_name
 from tfg_ir.errors import EvaluationError
 from tfg_ir.ir.attributes import IntAttr
 from tfg_ir.ir.operations import Operation
@@ -40,8 +40,7 @@ def with_seeds(metagraph: MetaGraph) -> tuple[MetaGraph, set[tuple[str, str]]]:
 
 def place_of(op: Operation) -> tuple[str, str]:
     """Return the node's function, if any, and its name."""
-    graph = enclosing_graph(op)
-    return graph.name if isinstance(graph, Function) else "", op.name
+    return function_name(op) or "", op.name
 
 
 def refuse_dangers(session: Session, feeds: Feeds, outputs: Sequence[Value]) -> list[Operation]:
@@ -64,7 +63,7 @@ def refuse_dangers(session: Session, feeds: Feeds, outputs: Sequence[Value]) -> 
 
 
 def _refusal(op: Operation, reason: str) -> EvaluationError:
-    function = place_of(op)[0]
+    function = function_name(op)
     place = f" in the function {function!r}" if function else ""
     message = f"{op.kind.name}{place}: {reason}, so the model is not run"
     return EvaluationError(message, node=op.name)

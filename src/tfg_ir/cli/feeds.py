@@ -95,20 +95,16 @@ def _read_json(path: str) -> Any:
 def _read_archive(path: str, wanted: str | None = None) -> dict[str, Any]:
     """Return the arrays of an `.npz` file. For a `wanted` input, return just the array of that
     name or the only one, under that name."""
-    import numpy as np
+    from tfg_ir.reports.archive_readers import read_archive
 
-    with open(path, "rb") as file:
-        try:
-            archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
-            names = archive.files
-            if wanted is None:
-                return {name: archive[name] for name in names}
-            if wanted in names or len(names) == 1:
-                return {wanted: archive[wanted if wanted in names else names[0]]}
-        except Exception as error:  # both the archive and NumPy's headers may be damaged
-            problem = f"not an .npz file of numbers or strings: {error}"
-            raise FormatError(problem, file=path) from None
-    raise FormatError(f"it has no array {wanted!r}, but only: {listing(names, 20)}", file=path)
+    arrays = read_archive(path)
+    if arrays is None:
+        raise FormatError("this is not a .npz file", file=path)
+    if wanted is None:
+        return {name: array.numpy() for name, array in arrays.items()}
+    if wanted not in arrays and len(arrays) != 1:
+        raise FormatError(f"it has no array {wanted!r}, but only: {listing(arrays, 20)}", file=path)
+    return {wanted: arrays[wanted if wanted in arrays else next(iter(arrays))].numpy()}
 
 
 def _read_array(path: str) -> Any:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 from weakref import ref
 
 from tfg_ir.dialect.container import Container
-from tfg_ir.dialect.kinds import FUNC, GRAPH, MODULE, RETURN
+from tfg_ir.dialect.kinds import FUNC, GRAPH, MISSING, MODULE, RETURN
 from tfg_ir.dialect.names import split_tensor_name
 from tfg_ir.errors import EditError, NotFoundError, VerifyError, expect, suggest
 from tfg_ir.ir.attributes import (
@@ -458,6 +458,18 @@ def function_named(module: Module, name: str) -> Function:
 
 def enclosing_graph(op: Operation) -> Graph | None:
     return next((outer for outer in op.ancestors() if isinstance(outer, Graph)), None)
+
+
+def function_name(op: Operation) -> str | None:
+    """Return the name of the function that the op is or lies in; `None` for the main graph."""
+    graph = op if isinstance(op, Graph) else enclosing_graph(op)
+    return graph.name if isinstance(graph, Function) else None
+
+
+def nodes_of(root: Operation) -> Iterator[Operation]:
+    """Yield the nodes that a GraphDef would have, those in functions and regions included."""
+    structure = Trait.INTRINSIC
+    return (op for op in root.walk() if not op.kind.traits & structure and op.kind is not MISSING)
 
 
 def enclosing_module(op: Operation) -> Module | None:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from tfg_ir.analysis.inputs_outputs import Interface
 from tfg_ir.analysis.recorded import recorded_type
 from tfg_ir.bundle.census import take_census
+from tfg_ir.bundle.loader import stored_files
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.bundle.signatures import TensorInfo
@@ -31,7 +32,7 @@ def model_info(bundle: ModelBundle) -> InfoReport:
 
 def _variable_bytes(bundle: ModelBundle) -> int:
     try:
-        return sum(map(os.path.getsize, bundle.checkpoint_files().values()))
+        return sum(map(os.path.getsize, stored_files(bundle)))
     except (FormatError, OSError):
         return 0  # the rest of a model with damaged side files is still worth showing
 

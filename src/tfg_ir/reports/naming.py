@@ -1,23 +1,6 @@
-"""Naming the nodes of functions and regions, and quoting what a model says."""
+"""Making the names and strings of a model fit to be shown."""
 
 from __future__ import annotations
-
-from collections.abc import Iterator
-
-from tfg_ir.dialect.graphs import Function, Graph
-from tfg_ir.dialect.kinds import MISSING
-from tfg_ir.ir.kinds import Trait
-from tfg_ir.ir.operations import Operation
-
-
-def nodes_of(graph: Graph) -> Iterator[Operation]:
-    """Yield TensorFlow's nodes, those in regions included."""
-    structure = Trait.INTRINSIC
-    return (op for op in graph.walk() if not op.kind.traits & structure and op.kind is not MISSING)
-
-
-def function_name(graph: Graph) -> str | None:
-    return graph.name if isinstance(graph, Function) else None
 
 
 def shortened(text: str, width: int) -> str:

@@ -9,14 +9,13 @@ from tfg_ir.analysis.frames import Frames
 from tfg_ir.analysis.inner_names import named_in_functions
 from tfg_ir.bundle.endpoints import Resolver
 from tfg_ir.bundle.metagraph import MetaGraph
-from tfg_ir.dialect.graphs import enclosing_graph
+from tfg_ir.dialect.graphs import function_name
 from tfg_ir.dialect.kinds import MISSING
 from tfg_ir.dialect.names import qualified_name
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.messages import counted
 from tfg_ir.reports.info import describe_inferred
-from tfg_ir.reports.naming import function_name
 from tfg_ir.reports.schema import NodeReport
 
 
@@ -28,7 +27,7 @@ def node_reports(
         (op, name)
         for op, name in _names(metagraph, Resolver(metagraph, signature))
         if op.kind is not MISSING and not op.kind.has(Trait.INTRINSIC)
-        if _matches(glob, op.name) or _matches(glob, qualified_name(op.name, _function_of(op)))
+        if _matches(glob, op.name) or _matches(glob, qualified_name(op.name, function_name(op)))
     ]
     named = {op: name for op, name in matching if name is not None}
     tensors = describe_inferred(metagraph.graph, [value for op in named for value in op.outputs])
@@ -39,7 +38,7 @@ def node_reports(
             tensors[value]["tensor"] = f"{op.name}:{value.index}{owner}"
         outputs = [tensors[value] for value in op.outputs]
         reports.append(
-            {"name": name, "op": op.kind.name, "function": _function_of(op), "outputs": outputs}
+            {"name": name, "op": op.kind.name, "function": function_name(op), "outputs": outputs}
         )
     return reports, list(_notes(glob, len(matching), len(named)))
 
@@ -66,12 +65,7 @@ def _names(metagraph: MetaGraph, resolver: Resolver) -> Iterator[tuple[Operation
         elif is_unique and op.name not in graph and op.name not in keys:
             yield op, op.name
         else:
-            yield op, qualified_name(op.name, _function_of(op))
-
-
-def _function_of(op: Operation) -> str | None:
-    graph = enclosing_graph(op)
-    return function_name(graph) if graph is not None else None
+            yield op, qualified_name(op.name, function_name(op))
 
 
 def _matches(glob: str, name: str) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.bundle.object_graph import keras_metadata
+from tfg_ir.dialect.graphs import function_name, nodes_of
 from tfg_ir.formats.graphdef.embedded import HiddenNode, hidden_nodes
 from tfg_ir.ir.attributes import DictAttr, PlaceholderAttr, StringAttr, walk_attributes
 from tfg_ir.ir.kinds import Trait
@@ -15,7 +16,7 @@ from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.values import constant_of
 from tfg_ir.ops.dangers import PATH_INPUTS, Danger, dangers_of
 from tfg_ir.ops.registry import standard_op_names
-from tfg_ir.reports.naming import function_name, nodes_of, shortened
+from tfg_ir.reports.naming import shortened
 from tfg_ir.reports.reachability import Reachability
 from tfg_ir.reports.schema import SEVERITIES, Finding, Severity
 from tfg_ir.reports.severity import FileRatings, Rating

@@ -75,13 +75,12 @@ class SideFileChecks:
 
     @cached_property
     def _may_have_checkpoint(self) -> bool:
-        """A frozen model has its source's folder, but nothing of the checkpoint there."""
         bundle = self._bundle
         if bundle.checkpoint_edits is not None:
             return True
         if bundle.folder is None:
             return loader.own_prefix(bundle) is not None
-        return self._has_saver or any(name.startswith("variables") for name in bundle.side_files)
+        return self._has_saver or bundle.has_variables_folder
 
     @cached_property
     def _state(self) -> LoadedState | None:
@@ -125,7 +124,7 @@ class SideFileChecks:
         if unset:
             needed = backward_slice(self._outputs())
             severity: Severity = "error" if any(op in needed for op in unset) else "warning"
-            index = folder / "variables" / "variables.index"
+            index = f"{loader.own_prefix(self._bundle)}.index"
             yield Diagnostic(severity, f"{index}: the checkpoint is missing")
 
     def _damage(self, checkpoint: Checkpoint) -> Iterator[Diagnostic]:
@@ -136,8 +135,7 @@ class SideFileChecks:
             read.update(s.key for s in (*self._restored.values(), *tables) if isinstance(s, Stored))
         failures: dict[str | None, list[tuple[bool, Error]]] = {}
         for name, entry in checkpoint.entries.items():
-            is_readable = entry.dtype.bits or entry.dtype.category == "string"
-            if is_readable and (failure := _failure(partial(checkpoint.read, name))):
+            if entry.is_readable and (failure := _failure(partial(checkpoint.read, name))):
                 failures.setdefault(failure.file, []).append((name in read, failure))
         for found in failures.values():
             is_read, failure = max(found, key=lambda pair: pair[0])

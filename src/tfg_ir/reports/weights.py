@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from tfg_ir.dialect.graphs import Module
+from tfg_ir.dialect.graphs import Module, function_name
 from tfg_ir.dialect.names import qualified_name
 from tfg_ir.errors import EditError, Error
 from tfg_ir.formats.checkpoint import Checkpoint
@@ -15,8 +15,8 @@ from tfg_ir.formats.checkpoint.base import OBJECT_GRAPH_KEY
 from tfg_ir.ir.names import NameAllocator
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Array, Tensor
-from tfg_ir.ir.types import DType, Shape, element_count
-from tfg_ir.reports.naming import function_name
+from tfg_ir.ir.types import DType, Shape
+from tfg_ir.reports.variables import byte_size
 
 CONSTANT, VARIABLE = "constant", "variable"
 
@@ -42,13 +42,12 @@ class Weight:
         return self.read().numpy()
 
     def describe(self) -> dict[str, Any]:
-        count = element_count(self.shape)
         return {
             "name": self.name,
             "kind": self.kind,
             "dtype": self.dtype.name,
             "shape": None if self.shape is None else list(self.shape),
-            "bytes": None if count is None or not self.dtype.bits else count * self.dtype.itemsize,
+            "bytes": byte_size(self.dtype, self.shape),
             "has_value": self.has_value,
         }
 
@@ -87,10 +86,9 @@ def _same(tensor: Tensor) -> Tensor:
 def stored_variables(checkpoint: Checkpoint, besides: Collection[str] = ()) -> Iterator[Weight]:
     for key, entry in checkpoint.entries.items():
         if key != OBJECT_GRAPH_KEY and key not in besides:
-            is_readable = bool(entry.dtype.bits) or entry.dtype.category == "string"
             read = partial(checkpoint.read, key)
             yield Weight(
-                key, VARIABLE, entry.dtype, entry.shape, read, is_readable, (checkpoint, key)
+                key, VARIABLE, entry.dtype, entry.shape, read, entry.is_readable, (checkpoint, key)
             )
 
 

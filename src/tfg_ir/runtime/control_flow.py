@@ -10,7 +10,7 @@ import numpy as np
 from tfg_ir.dialect.calls import CASE, FOR, IF, WHILE, Family, is_true, taken_branch
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ops.kernels.checks import require, scalar
-from tfg_ir.runtime.execution import DEAD, Task, most_iterations, too_many_iterations
+from tfg_ir.runtime.execution import DEAD, Task, dereferenced, most_iterations, too_many_iterations
 
 Body = Callable[[list[Any]], Task]
 
@@ -84,7 +84,3 @@ def switch_among(count: int, inputs: list[Any]) -> list[Any]:
     index = _integer(inputs[1], "the index")
     chosen = taken_branch(CASE, index, count)
     return [inputs[0] if i == chosen else DEAD for i in range(count)]
-
-
-def dereferenced(value: Any) -> Any:
-    return value.dereferenced() if hasattr(value, "dereferenced") else value

@@ -37,8 +37,8 @@ from tfg_ir.runtime import (
     control_flow,
     kernels,  # noqa: F401  declares the stateful kernels
 )
-from tfg_ir.runtime.control_flow import Body, dereferenced
-from tfg_ir.runtime.execution import DEAD, Execution, Task
+from tfg_ir.runtime.control_flow import Body
+from tfg_ir.runtime.execution import DEAD, Execution, Task, dereferenced
 from tfg_ir.runtime.plan import Plan, Step, captured_tensors
 from tfg_ir.runtime.state import STATEFUL_KERNELS, Node, Resource, State
 

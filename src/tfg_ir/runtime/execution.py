@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tfg_ir.dialect.graphs import Function, enclosing_graph
+from tfg_ir.dialect.graphs import function_name
 from tfg_ir.errors import Error, EvaluationError, LimitError
 from tfg_ir.ir.traversal import is_back_edge
 from tfg_ir.limits import MAX_LOOP_ITERATIONS
@@ -113,7 +113,7 @@ class Execution:
         if stuck:
             raise EvaluationError(f"{stuck[0]!r} never gets its inputs: a cycle or a broken loop")
         values = (self._results[sink] for sink in self._plan.sinks)
-        return [x.dereferenced() if hasattr(x, "dereferenced") else x for x in values]
+        return list(map(dereferenced, values))
 
     def _finish(self, step: Step, iteration: Iteration, outputs: list[Any] | None) -> None:
         """Send a step's outputs to its readers. `outputs` is `None` if the step is dead."""
@@ -230,6 +230,11 @@ class Execution:
         return iteration.next
 
 
+def dereferenced(value: Any) -> Any:
+    """Return the array that a reference variable holds, or any other value as it is."""
+    return value.dereferenced() if hasattr(value, "dereferenced") else value
+
+
 def most_iterations() -> int:
     return extended(MAX_LOOP_ITERATIONS)
 
@@ -242,7 +247,7 @@ def _with_error_context(error: Error, step: Step) -> Error:
     """Return the error, naming the innermost node that it came from."""
     if error.node is not None:
         return error
-    op, graph = step.op, enclosing_graph(step.op)
-    place = f" in the function {graph.name!r}" if isinstance(graph, Function) else ""
+    op, function = step.op, function_name(step.op)
+    place = f" in the function {function!r}" if function else ""
     cls = LimitError if isinstance(error, LimitError) else EvaluationError
     return cls(f"{op.kind.name}{place}: {error.message}", file=error.file, node=op.name)

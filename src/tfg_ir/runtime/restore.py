@@ -108,12 +108,10 @@ class LoadedState(Mapping[Operation, Tensor]):
             raise
 
     def _no_checkpoint(self) -> Unknown:
-        if self.bundle.folder is not None:
-            index = self.bundle.folder / "variables" / "variables.index"
-            return Unknown(
-                f"the checkpoint is missing; name one with {option('checkpoint')}", str(index)
-            )
         prefix = loader.own_prefix(self.bundle)
+        if self.bundle.folder is not None:
+            reason = f"the checkpoint is missing; name one with {option('checkpoint')}"
+            return Unknown(reason, f"{prefix}.index")
         if prefix is not None and prefix.is_file():
             return Unknown("this is not a checkpoint, or is cut short", str(prefix))
         return Unknown(

@@ -11,6 +11,7 @@ import click
 from tfg_ir.cli import options
 from tfg_ir.cli.feeds import feed_option
 from tfg_ir.cli.render import echo, format_bytes, print_json, print_notes, print_table, progress
+from tfg_ir.formats.saved_model.folder import find_proto
 from tfg_ir.formats.table import output_format
 
 
@@ -90,5 +91,5 @@ def command(
 def _graph_bytes(path: Path | None) -> int | None:
     """Return the size of the file that holds the graph."""
     if path is not None and path.is_dir():
-        path = next(path.glob("saved_model.pb*"), None)
+        path = find_proto(path)
     return os.path.getsize(path) if path is not None and path.is_file() else None

@@ -113,9 +113,10 @@ def _save(results: dict[str, Array], path: str) -> None:
 def _portable(name: str, array: Array) -> Array:
     """Return the array in a dtype that NumPy reads back without pickle or another package."""
     from tfg_ir.ops.kernels.checks import reserve
+    from tfg_ir.reports.archives import widened
 
     if array.dtype.kind != "O":
-        return array if array.dtype.isbuiltin == 1 else array.astype("float32")
+        return array.astype(widened(array.dtype) or array.dtype, copy=False)
     reserve([array.size, max(map(len, array.flat), default=0)], "uint8")
     if any(item.endswith(b"\0") for item in array.flat):
         render.print_notes([f"NumPy drops the trailing zero bytes of the strings in {name!r}"])

@@ -8,6 +8,7 @@ import click
 
 from tfg_ir.cli import options
 from tfg_ir.cli.render import echo, print_json
+from tfg_ir.dialect.graphs import function_name
 from tfg_ir.messages import counted
 
 if TYPE_CHECKING:
@@ -45,13 +46,8 @@ def command(path: str, tags: str | None, op_list: str | None, as_json: bool) -> 
         raise click.exceptions.Exit(1)
 
 
-def _function_of(diagnostic: Diagnostic) -> str | None:
-    around = diagnostic.op.ancestors() if diagnostic.op else ()
-    return next((op.name for op in around if op.is_a("func")), None)
-
-
 def _print(diagnostic: Diagnostic) -> None:
-    function = _function_of(diagnostic)
+    function = diagnostic.op and function_name(diagnostic.op)
     echo(f"{diagnostic}" + (f" (in function {function!r})" if function else ""))
     for line in diagnostic.excerpt.split("\n") if diagnostic.excerpt else ():
         echo(line.replace("\t", " "))
@@ -65,7 +61,7 @@ def _as_data(diagnostic: Diagnostic) -> dict[str, Any]:
         "severity": diagnostic.severity,
         "message": diagnostic.message,
         "node": diagnostic.node,
-        "function": _function_of(diagnostic),
+        "function": diagnostic.op and function_name(diagnostic.op),
         "line": line,
         "column": column,
     }

@@ -30,6 +30,11 @@ class Entry(NamedTuple):
     nbytes: int
     """What its elements take; for strings and variants, what is known of that from the index."""
 
+    @property
+    def is_readable(self) -> bool:
+        """Whether it holds numbers or strings, and not resources or variants."""
+        return bool(self.dtype.bits) or self.dtype.category == "string"
+
 
 class Encoded(NamedTuple):
     """A tensor, or a slice of one, as a V2 checkpoint stores it."""
@@ -81,7 +86,7 @@ class Checkpoint(ABC):
         entry = self.entry(name)
         wanted = whole(entry.shape) if box is None else box
         with naming_variable(self.index_file, name):
-            if not entry.dtype.bits and entry.dtype.category != "string":
+            if not entry.is_readable:
                 raise FormatError(f"cannot read a tensor of dtype {entry.dtype.name}")
             return assemble(entry.dtype, wanted, self._pieces(entry, wanted))
 

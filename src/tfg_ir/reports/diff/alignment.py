@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from tfg_ir.bundle.digests import is_same_checkpoint_layout, rename_traced_functions
 from tfg_ir.bundle.metagraph import MetaGraph
-from tfg_ir.dialect.graphs import Graph
+from tfg_ir.dialect.graphs import Graph, function_name
 from tfg_ir.dialect.names import node_name
 from tfg_ir.dialect.references import Holder
 from tfg_ir.dialect.resources import state_name
@@ -21,7 +21,6 @@ from tfg_ir.ir.names import NameAllocator
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.reports.diff.matching import has_generated_names, match, stem
-from tfg_ir.reports.naming import function_name
 from tfg_ir.reports.weights import Weight, by_name
 from tfg_ir.rewrite.edits.colocation_index import ColocationIndex
 

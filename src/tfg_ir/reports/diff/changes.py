@@ -7,7 +7,7 @@ from typing import TypeAlias, TypeVar
 
 from tfg_ir.ir import attributes as attrs
 from tfg_ir.ir.tensors import Tensor
-from tfg_ir.ir.types import DType, Shape
+from tfg_ir.ir.types import DType, Shape, format_shape
 from tfg_ir.reports.diff.values import LargeVariable, distance
 from tfg_ir.reports.naming import shortened
 from tfg_ir.reports.schema import Change, ChangeDetail
@@ -58,8 +58,7 @@ def _details(before: Fields, after: Fields) -> Iterator[ChangeDetail]:
 
 
 def type_text(dtype: DType | None, shape: Shape) -> str:
-    sizes = "*" if shape is None else ", ".join("?" if n is None else str(n) for n in shape)
-    return f"{dtype.name if dtype else ''}[{sizes}]"
+    return (dtype.name if dtype else "") + format_shape(shape, unknown="[*]")
 
 
 def describe(value: object) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from tfg_ir.dialect.graphs import Function, Graph, Module, declared_name
+from tfg_ir.dialect.graphs import Function, Graph, Module, declared_name, function_name
 from tfg_ir.dialect.kinds import EXTRA_PREFIX, GET_RESULT, MISSING, OUTPUT_NAMES, RETURN
 from tfg_ir.formats.graphdef.extras import ATTR_PROTOS, bytes_in
 from tfg_ir.ir.attributes import ArrayAttr, Attribute, DictAttr, FuncAttr, ShapeAttr, StringAttr
@@ -15,7 +15,6 @@ from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.values import Value
 from tfg_ir.reports.diff.alignment import FormerNames
 from tfg_ir.reports.diff.changes import Fields, compare
-from tfg_ir.reports.naming import function_name
 from tfg_ir.reports.schema import Change
 
 _SIGNATURE_PARTS = ("function_type", "arg_attrs", "res_attrs")

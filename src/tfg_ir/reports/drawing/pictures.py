@@ -10,7 +10,7 @@ from typing import cast
 
 from tfg_ir.analysis.shapes import infer_shapes
 from tfg_ir.dialect.boundary import Boundary
-from tfg_ir.dialect.graphs import Function, Graph, Module
+from tfg_ir.dialect.graphs import Function, Graph, Module, function_name, nodes_of
 from tfg_ir.dialect.names import node_name, qualified_name, split_tensor_name
 from tfg_ir.errors import Error, FormatError, LimitError, NotFoundError, suggest
 from tfg_ir.formats.files import PathLike, write_file
@@ -20,7 +20,6 @@ from tfg_ir.messages import counted, option
 from tfg_ir.reports.drawing.collapse import choose_open, keep_neighbourhood
 from tfg_ir.reports.drawing.dot import DotWriter
 from tfg_ir.reports.drawing.scene import Scene
-from tfg_ir.reports.naming import function_name, nodes_of
 
 DEFAULT_BOXES = 60
 LAYOUT_SECONDS = 60

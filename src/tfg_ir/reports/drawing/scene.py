@@ -15,6 +15,7 @@ from tfg_ir.dialect.kinds import GET_RESULT
 from tfg_ir.dialect.queries import control_token_of, data_arguments
 from tfg_ir.dialect.symbols import called_function
 from tfg_ir.ir.blocks import Block
+from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import backward_slice, topological_order
 from tfg_ir.ir.values import Value
@@ -23,7 +24,7 @@ MAX_CALL_DEPTH = 12
 """Calls that are nested deeper are drawn as plain nodes."""
 
 _MAX_SCOPE_DEPTH = 12
-_WEIGHT_OPS = ("Const", "Variable", "VariableV2", "VarHandleOp")
+
 _READING_OPS = ("Identity", "ReadVariableOp", "Enter", "RefEnter")
 _REGION_NAMES: dict[Family | None, tuple[str, ...]] = {
     IF: ("then", "else"),
@@ -155,7 +156,7 @@ class Scene:
         return self._aliases.get(value, value)
 
     def _is_weight(self, op: Operation) -> bool:
-        if op.kind.name in _WEIGHT_OPS:
+        if op.is_a("Const") or op.kind.has(Trait.VARIABLE):
             origin: Operation | None = op
         elif op.kind.name in _READING_OPS and len(op.inputs) == 1:
             origin = self._weights.get(self._resolve(op.inputs[0]))
