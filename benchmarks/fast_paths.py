@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import NamedTuple
@@ -20,11 +21,12 @@ class FastPath(NamedTuple):
     title: str
     job: str
     stage: str | None
-    """The function whose CPU time counts. With none, the process's peak memory does."""
+    """The function whose time counts. With none, the process's peak memory does."""
     part: str
     stand_in: object
     """What turns the fast path off, in the place of `part`."""
     target: float
+    clock: Callable[[], float] = time.process_time
 
 
 def nothing(*arguments):
@@ -95,6 +97,15 @@ FAST_PATHS = [
         nothing,
         1.05,
     ),
+    FastPath(
+        "Translating, with the output sent to the disk early (elapsed time)",
+        PRINT_WEIGHTS,
+        "compat.tools.translate._to_mlir",
+        "formats.files.WRITEBACK_BYTES",
+        2**62,
+        1.05,
+        time.perf_counter,
+    ),
 ]
 
 
@@ -107,9 +118,9 @@ def report(index, state, figure, program, *arguments):
         stage = resolve_name(f"tfg_ir.{path.stage}")
 
         def timed(*arguments, **options):
-            start = time.process_time()
+            start = path.clock()
             result = stage(*arguments, **options)
-            seconds.append(time.process_time() - start)
+            seconds.append(path.clock() - start)
             return result
 
         patch(f"tfg_ir.{path.stage}", timed).start()

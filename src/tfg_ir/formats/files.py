@@ -8,12 +8,14 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PureWindowsPath
-from typing import BinaryIO, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 from tfg_ir.errors import FormatError
 from tfg_ir.proto.wire import Buffer
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+WRITEBACK_BYTES = 2**22
 
 
 class AnchoredPath:
@@ -94,6 +96,30 @@ def naming_output(path: PathLike, temporary: Path) -> Iterator[None]:
         raise
 
 
+class _Writeback(io.RawIOBase):
+    """Sends a new file to the disk as it is written, so that `fsync` has less to wait for."""
+
+    def __init__(self, file: io.FileIO) -> None:
+        self._file, self._sent = file, 0
+
+    def writable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        return self._file.seek(offset, whence)
+
+    def write(self, data: Any, /) -> int:
+        count, end = self._file.write(data), self._file.tell()
+        if end - self._sent >= WRITEBACK_BYTES and hasattr(os, "posix_fadvise"):
+            with suppress(OSError):  # Linux starts to write these pages, and keeps them cached
+                os.posix_fadvise(self._file.fileno(), self._sent, 0, os.POSIX_FADV_DONTNEED)
+            self._sent = end
+        return count
+
+
 @contextmanager
 def atomic_file(path: PathLike) -> Iterator[BinaryIO]:
     """Yield a stream whose contents replace `path` only if the block succeeds."""
@@ -112,12 +138,12 @@ def atomic_file(path: PathLike) -> Iterator[BinaryIO]:
             return
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with open(temporary, "xb") as stream:
+            with open(temporary, "xb", 0) as file, io.BufferedWriter(_Writeback(file)) as stream:
                 if mode is not None:
                     os.chmod(temporary, stat.S_IMODE(mode))
                 yield stream
                 stream.flush()
-                os.fsync(stream.fileno())  # or a power cut could leave an empty file under the name
+                os.fsync(file.fileno())  # or a power cut could leave an empty file under the name
             os.replace(temporary, target)
         finally:
             with suppress(OSError):
