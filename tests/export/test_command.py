@@ -90,7 +90,7 @@ def test_an_old_empty_shape_is_a_scalar_unless_a_reader_contradicts_that(tmp_pat
     model.graph.set_attribute("version", tfg_ir.VersionAttr(21))
     report = tfg_ir.load(model.to_bytes()).export(path, inputs="x", outputs="y", check=not rank)
     assert len(dims(onnx.load(path).graph.input[0])) == rank
-    assert any("taken as scalars: 'x'" in note for note in report["notes"]) == (rank == 0)
+    assert any("to be scalars: 'x'" in note for note in report["notes"]) == (rank == 0)
 
 
 def test_every_refusal_is_listed_with_the_cut_that_avoids_them(tmp_path, capsys):

@@ -159,7 +159,7 @@ def test_channels_first_at_the_ends(tmp_path):
     assert not counts["Transpose"]
 
 
-@pytest.mark.parametrize(("key", "reason"), [("z", "no input and no output"), ("y", "rank of 3")])
+@pytest.mark.parametrize(("key", "reason"), [("z", "neither an input"), ("y", "rank of 3")])
 def test_channels_first_needs_an_image(key, reason, tmp_path):
     model = model_of(lambda x: tf.reduce_mean(x, [1, 2]), IMAGE)
     with pytest.raises(Error, match=reason):

@@ -238,7 +238,7 @@ def test_a_dangling_input_reads_a_stand_in():
         (function('name: "f"', X, X), "in function 'f'"),
         (function('name: "f"') + function('name: "f"', X), "two different functions"),
         (graph(node("a", "")), "has no op"),
-        (graph(node("a", "return")), "keeps the op name"),
+        (graph(node("a", "return")), "reserves the op name"),
     ],
 )
 def test_refusals(text, problem):

@@ -191,7 +191,7 @@ def test_the_suffix_gives_the_output_format():
     ]
     assert output_format("a.pb", "mlir") == "mlir"
     with pytest.raises(FormatError, match="format="):
-        output_format("a.onnx")
+        output_format("a.tflite")
     with pytest.raises(FormatError, match="empty"):
         output_format("")
 

@@ -273,7 +273,7 @@ def test_a_damaged_checkpoint_is_noted_by_a_job_that_copies_it(saved, tmp_path, 
     "job", [lambda m: m.rewrite(to_a_product), lambda m: m.optimize(rules=[to_a_product])]
 )
 def test_an_error_that_a_rule_brings_in_is_refused(job):
-    with pytest.raises(tfg_ir.Error, match="would break it: MatMul cannot run"):
+    with pytest.raises(tfg_ir.Error, match="would break the model: MatMul cannot run"):
         job(tfg_ir.load(traced(tf.negative)))
 
 
@@ -284,7 +284,7 @@ def test_a_bug_in_a_rule_of_ours_stops_the_write(line, tmp_path, tfg, monkeypatc
     tfg_ir.load(traced(tf.negative)).save(tmp_path / "in.pb")
     status, _, err = tfg(*line.split(), tmp_path / "in.pb", "-o", tmp_path / "out.pb")
     assert status == 1
-    assert "would break it: MatMul cannot run" in err
+    assert "would break the model: MatMul cannot run" in err
     assert not (tmp_path / "out.pb").exists()
 
 
@@ -293,7 +293,7 @@ def test_a_bug_in_freezing_stops_the_write(monkeypatch):
         work.graph.find("Neg")[0].set_attribute("T", TypeAttr(INT32))
 
     monkeypatch.setattr("tfg_ir.transforms.freeze.pipeline.drop_unused_assets", mistype)
-    with pytest.raises(tfg_ir.EditError, match="freezing would break it: input 0"):
+    with pytest.raises(tfg_ir.EditError, match="freezing would break the model: input 0"):
         tfg_ir.load(traced(tf.negative)).freeze(outputs="y")
 
 

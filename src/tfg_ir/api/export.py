@@ -18,7 +18,7 @@ from tfg_ir.bundle.boundaries import boundary_of
 from tfg_ir.bundle.endpoints import Resolver
 from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.dialect.names import listed
-from tfg_ir.errors import EditError, ExportError, NotFoundError
+from tfg_ir.errors import EditError, ExportError, NotFoundError, listing
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.values import Value
 from tfg_ir.messages import option, report_progress
@@ -31,17 +31,17 @@ if TYPE_CHECKING:
 
 
 class ExportReport(TypedDict):
-    """What `Model.export` wrote."""
+    """A description of the ONNX file that `Model.export` wrote."""
 
     inputs: dict[str, str]
     """The name of each input in the file, by key."""
     outputs: dict[str, str]
     state: list[str]
-    """The keys whose output is the next call's input."""
+    """The keys of the state variables, each of whose outputs is to be fed to the next call."""
     opset: int
     nodes: int
     external_data: str | None
-    """The file beside it that holds the weights, if they pass 2 GiB."""
+    """The path of the file that holds the weights, if they exceed 2 GiB."""
     check: str | None
     notes: list[str]
 
@@ -101,8 +101,8 @@ def _check_keys(keys: Sequence[str], known: Sequence[str]) -> None:
     for key in keys:
         if key not in known:
             raise NotFoundError(
-                f"{option('nchw')} names {key!r}, which is no input and no output; "
-                f"they are {', '.join(map(repr, dict.fromkeys(known)))}"
+                f"{option('nchw')} names {key!r}, which is neither an input nor an output; "
+                f"the keys are: {listing(dict.fromkeys(known))}"
             )
 
 
@@ -129,8 +129,8 @@ def _settle_ranks(frozen: Frozen) -> None:
             declare_shape(op, module, shape)
     if scalars:
         frozen.bundle.notes.append(
-            "this old graph does not tell scalars from unknown shapes; "
-            f"taken as scalars: {', '.join(scalars)}"
+            "this old graph does not distinguish scalars from unknown shapes; "
+            f"these inputs are assumed to be scalars: {', '.join(scalars)}"
         )
 
 
@@ -153,7 +153,11 @@ def _lower(
     if keys := listed(options.nchw):
         infer_shapes(metagraph.module, boundary_of(metagraph, endpoints))
         chosen = (
-            {end.label: end.value(metagraph.graph) for end in side if end.label in keys}
+            {
+                endpoint.label: endpoint.value(metagraph.graph)
+                for endpoint in side
+                if endpoint.label in keys
+            }
             for side in (endpoints.inputs, endpoints.outputs)
         )
         outputs = {**outputs, **put_channels_first(*chosen)}
@@ -167,7 +171,7 @@ def _lower(
     report_progress("lowering")
     graph = metagraph.graph
     fed, fetched = (
-        {end.label: end.value(graph) for end in side}
+        {endpoint.label: endpoint.value(graph) for endpoint in side}
         for side in (endpoints.inputs, endpoints.outputs)
     )
     interface = Interface(graph, fed, fetched, [graph[name] for name in frozen.usage.init])

@@ -33,7 +33,7 @@ _LEAST_NODE_BYTES = 20
 
 @dataclass(frozen=True)
 class OptimizeReport:
-    """What `Model.optimize` did."""
+    """A summary of the changes that `Model.optimize` made."""
 
     nodes_before: int
     nodes_after: int
@@ -41,7 +41,7 @@ class OptimizeReport:
     """How often each rule or step changed something."""
     notes: list[str]
     check: str | None = None
-    """What the check found, if one was asked for."""
+    """The result of the check, if one was requested."""
 
 
 def optimize(

@@ -90,7 +90,7 @@ def verify_result(
             for found in checks.run(check):
                 is_error = found.severity == "error"
                 if is_error and not baseline.explains(check, found.op):
-                    raise refusal(f"{job} would break it: {found.message}", node=found.node)
+                    raise refusal(f"{job} would break the model: {found.message}", node=found.node)
                 is_said = is_error or check is Check.SHAPES
                 if is_said and (check is Check.VARIABLES or checks.is_reached(found.op)):
                     reached.append(found)

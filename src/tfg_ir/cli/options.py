@@ -1,22 +1,17 @@
-"""Arguments and options that several commands share, and the loading and saving behind them."""
+"""Arguments and options that several commands share."""
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Mapping
 from functools import reduce
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
 from tfg_ir.cli.feeds import feed_option
-from tfg_ir.cli.render import print_notes
 from tfg_ir.errors import Error
 from tfg_ir.formats.table import Format
 from tfg_ir.ir.types import parse_shape
-
-if TYPE_CHECKING:
-    from tfg_ir.api.model import Model
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 _PLUGINS = "tfg_ir.plugins"
@@ -252,39 +247,3 @@ def require_check_for_feeds(job: Mapping[str, Any]) -> None:
     """Refuse `--feed` in a command that runs the model only for `--check`."""
     if job["feeds"] and not job["check"]:
         raise click.UsageError("--feed can only be used with --check")
-
-
-def load_model(
-    path: str,
-    *,
-    tags: str | None = None,
-    op_list: str | None = None,
-    outline: bool = False,
-    defer_functions: bool = False,
-) -> Model:
-    """Load a model, from standard input if `path` is `-`, and tell the user of any choice made.
-
-    An `outline` is quicker to load, and good only for `Model.info`. `defer_functions` leaves each
-    function unread until it is used.
-    """
-    from tfg_ir.api.model import Model
-    from tfg_ir.bundle.reader import read_bundle
-
-    source = sys.stdin.buffer.read() if path == "-" else path
-    model = Model(read_bundle(source, op_list, outline=outline, defer_functions=defer_functions))
-    if tags is not None:
-        model = model.select(tags)
-    print_notes(model.bundle.notes)
-    return model
-
-
-def save_model(model: Model, output: str, format: str | None = None) -> None:
-    """Save a model, and tell the user what the format could not hold."""
-    if output != "-":
-        print_notes(model.save(output, format))
-    elif format is None or Format(format).is_folder:
-        raise click.UsageError(
-            "to write to standard output, give --format with a single-file format"
-        )
-    else:
-        sys.stdout.buffer.write(model.to_bytes(format))

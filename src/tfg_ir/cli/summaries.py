@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tfg_ir.cli import options
+from tfg_ir.cli import files
 from tfg_ir.cli.render import echo, format_bytes, print_first, print_json, print_notes, print_table
 from tfg_ir.ir.types import format_shape
 from tfg_ir.messages import counted
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def save_and_report(model: EditedModel, output: str, format: str | None, as_json: bool) -> None:
-    options.save_model(model, output, format)
+    files.save_model(model, output, format)
     summary = model.summary
     print_notes(summary["notes"])
     if output == "-":

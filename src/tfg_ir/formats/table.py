@@ -26,7 +26,7 @@ from tfg_ir.proto.wire import Buffer, scan
 
 
 class Format(StrEnum):
-    """A kind of file. Each is also the string that `format=` takes."""
+    """A file format for models. Each member is also the string that `format=` takes."""
 
     GRAPHDEF = "graphdef"
     GRAPHDEF_TEXT = "graphdef-text"

@@ -63,7 +63,7 @@ def family(of: Operands = Operands.TENSORS, /, **functions: Lowering) -> None:
 
 
 def lowering(*names: str) -> Callable[[_F], _F]:
-    """Declare how to export these ops to ONNX, in the place of any earlier lowering.
+    """Declare how to export these ops to ONNX, replacing any earlier lowering.
 
     The function gets a builder that has a method for each ONNX op, then the node's inputs by
     position and its attributes by keyword. It returns the output, or a tuple of them.

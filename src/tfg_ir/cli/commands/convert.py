@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from tfg_ir.bundle.signatures import DEFAULT_SIGNATURE
-from tfg_ir.cli import options
+from tfg_ir.cli import files, options
 from tfg_ir.cli.render import print_notes
 from tfg_ir.formats.table import is_onnx, output_format
 
@@ -51,7 +51,7 @@ def command(
     """
 
     if is_onnx(output, format):
-        model = options.load_model(path, tags=tags, op_list=op_list)
+        model = files.load_model(path, tags=tags, op_list=op_list)
         print_notes(
             model.export(output, signature=signature, inputs=inputs, outputs=outputs)["notes"]
         )
@@ -64,10 +64,10 @@ def command(
             "--inputs and --outputs make a signature, which only a SavedModel folder or a .meta "
             "file can hold"
         )
-    model = options.load_model(path, tags=tags, op_list=op_list)
+    model = files.load_model(path, tags=tags, op_list=op_list)
     if outputs:
         told = len(model.bundle.notes)
         key = DEFAULT_SIGNATURE if signature is None else signature
         model = model.with_signature(inputs=inputs or None, outputs=outputs, signature=key)
         print_notes(model.bundle.notes[told:])
-    options.save_model(model, output, format)
+    files.save_model(model, output, format)

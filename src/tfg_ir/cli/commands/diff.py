@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from tfg_ir.cli import options, report_options
+from tfg_ir.cli import files, options, report_options
 from tfg_ir.cli.feeds import feed_option
 from tfg_ir.cli.render import echo, print_json, print_notes, print_omitted
 from tfg_ir.messages import counted
@@ -67,9 +67,7 @@ def command(
         raise click.UsageError("--feed, --outputs and --signature can only be used with --run")
 
     def look() -> bool:
-        a, b = (
-            report_options.load_model_or_checkpoint(path, tags, op_list) for path in (first, second)
-        )
+        a, b = (files.load_model_or_checkpoint(path, tags, op_list) for path in (first, second))
         changes, ran = reports.diff(a, b), None
         if not as_json:
             _print_changes(changes)

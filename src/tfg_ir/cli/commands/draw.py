@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from tfg_ir.cli import options, report_options
+from tfg_ir.cli import files, options, report_options
 
 
 @click.command()
@@ -60,7 +60,7 @@ def command(path: str, output: str, tags: str | None, op_list: str | None, **vie
       tfg draw frozen.pb --around logits -o logits.png
     """
 
-    model = options.load_model(path, tags=tags, op_list=op_list)
+    model = files.load_model(path, tags=tags, op_list=op_list)
     if output == "-":
         sys.stdout.buffer.write(model.draw(**view).encode())
     else:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from tfg_ir.cli import options, summaries
+from tfg_ir.cli import files, options, summaries
 from tfg_ir.formats.table import output_format
 
 
@@ -89,5 +89,5 @@ def command(
             "give at least one change to make; to copy a model unchanged, use `tfg convert`"
         )
     output_format(output, format)
-    model = options.load_model(path, tags=tags, op_list=op_list)
+    model = files.load_model(path, tags=tags, op_list=op_list)
     summaries.save_and_report(model.edit(**edits), output, format, as_json)

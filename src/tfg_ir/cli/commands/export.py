@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tfg_ir.api.options import ExportOptions
-from tfg_ir.cli import options, render
+from tfg_ir.cli import files, options, render
 from tfg_ir.messages import counted
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def command(path: str, output: str, op_list: str | None, as_json: bool, **job: A
       tfg export saved_model/ -o model.onnx --opset 17 --nchw image --check
     """
     options.require_check_for_feeds(job)
-    model = options.load_model(path, op_list=op_list, defer_functions=True)
+    model = files.load_model(path, op_list=op_list, defer_functions=True)
     with render.progress():
         report = model.export(output, **job)
     render.print_notes(report["notes"])

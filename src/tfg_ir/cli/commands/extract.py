@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from tfg_ir.cli import options, summaries
+from tfg_ir.cli import files, options, summaries
 from tfg_ir.formats.table import output_format
 
 
@@ -45,6 +45,6 @@ def command(
     if not outputs:
         raise click.UsageError("Missing option '--outputs'.")
     saved_model = output_format(output, format).is_folder
-    model = options.load_model(path, tags=tags, op_list=op_list)
+    model = files.load_model(path, tags=tags, op_list=op_list)
     result = model.extract(inputs=inputs, outputs=outputs, saved_model=saved_model)
     summaries.save_and_report(result, output, format, as_json)

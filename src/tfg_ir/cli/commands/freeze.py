@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tfg_ir.cli import options, render
+from tfg_ir.cli import files, options, render
 from tfg_ir.formats.table import Format, output_format
 from tfg_ir.ir.types import format_shape
 from tfg_ir.messages import counted
@@ -48,12 +48,12 @@ def command(
     if len(job["signature"]) > 1 and not chosen.holds_signatures:
         raise click.UsageError("only a SavedModel folder can hold several signatures")
     options.require_check_for_feeds(job)
-    model = options.load_model(path, op_list=op_list, defer_functions=True)
+    model = files.load_model(path, op_list=op_list, defer_functions=True)
     with render.progress():
         frozen = model.freeze(saved_model=is_saved_model, **job)
     if verdict := frozen.frozen.check:
         render.echo(verdict, err=as_json or output == "-")
-    options.save_model(_as_saved(frozen, chosen), output, format)
+    files.save_model(_as_saved(frozen, chosen), output, format)
     render.print_notes(note for note in frozen.notes if note != verdict)
     if output == "-":
         return

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from tfg_ir.cli import costs, options, report_options
+from tfg_ir.cli import costs, files, options, report_options
 from tfg_ir.cli.features import FeaturePrinter
 from tfg_ir.cli.render import echo, format_bytes, print_first, print_json, print_table
 from tfg_ir.formats.table import Format
@@ -82,21 +82,21 @@ def command(
     if nodes is not None:
         if cost or run.keys() - {"signature"}:
             raise click.UsageError("--nodes cannot be combined with --cost or its options")
-        listed = options.load_model(path, tags=tags, op_list=op_list).list_nodes(nodes, **run)
+        listed = files.load_model(path, tags=tags, op_list=op_list).list_nodes(nodes, **run)
         if as_json:
             print_json({"nodes": listed})
         else:
             print_table(row for node in listed for row in _node_rows(node))
         return
     if cost:
-        found = options.load_model(path, tags=tags, op_list=op_list).cost(**run)
+        found = files.load_model(path, tags=tags, op_list=op_list).cost(**run)
         (print_json if as_json else costs.print_cost)(found)
         return
     if run:
         raise click.UsageError(
             "--signature, --outputs, --shape, --batch and --depth can only be used with --cost"
         )
-    info = options.load_model(path, tags=tags, op_list=op_list, outline=True).info()
+    info = files.load_model(path, tags=tags, op_list=op_list, outline=True).info()
     if as_json:
         print_json(info)
         return

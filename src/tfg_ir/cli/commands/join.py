@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from tfg_ir.cli import options, summaries
+from tfg_ir.cli import files, options, summaries
 from tfg_ir.formats.table import output_format
 
 
@@ -42,6 +42,6 @@ def command(
     """
 
     saved_model = output_format(output, format).is_folder
-    head, tail = (options.load_model(path, op_list=op_list) for path in (first, second))
+    head, tail = (files.load_model(path, op_list=op_list) for path in (first, second))
     result = head.join(tail, connect=connect, saved_model=saved_model)
     summaries.save_and_report(result, output, format, as_json)

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from tfg_ir.cli import options
+from tfg_ir.cli import files, options
 from tfg_ir.cli.feeds import feed_option
 from tfg_ir.cli.render import echo, format_bytes, print_json, print_notes, print_table, progress
 from tfg_ir.formats.saved_model.folder import find_proto
@@ -67,11 +67,11 @@ def command(
     rules = [item for item in defined if isinstance(item, Rule)]
     if any(map(is_pass, defined)) and not rules and job["passes"] is None:
         print_notes(["the plugin defines no rule, and a pass runs only if --passes names it"])
-    model = options.load_model(path, tags=tags, op_list=op_list)
+    model = files.load_model(path, tags=tags, op_list=op_list)
     bytes_before = _graph_bytes(model.bundle.path)
     with progress():
         report = model.optimize(rules=rules, **job)
-    options.save_model(model, output, format)
+    files.save_model(model, output, format)
     print_notes(report.notes)
     if output == "-":
         return

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from tfg_ir.cli import options
+from tfg_ir.cli import files, options
 from tfg_ir.cli.render import wants_color
 
 
@@ -41,7 +41,7 @@ def command(
     from tfg_ir.errors import in_file
     from tfg_ir.text.printer import to_text, write_text
 
-    model = options.load_model(path, tags=tags, op_list=op_list)
+    model = files.load_model(path, tags=tags, op_list=op_list)
     with in_file(path):
         root = model.module if function is None else function_named(model.module, function)
     if wants_color(sys.stdout):

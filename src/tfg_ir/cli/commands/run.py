@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tfg_ir.cli import options, render
+from tfg_ir.cli import files, options, render
 from tfg_ir.cli.feeds import feed_option
 from tfg_ir.ir.types import format_shape
 from tfg_ir.process import printable
@@ -64,7 +64,7 @@ def command(
 
     if as_json and output == "-":
         raise click.UsageError("--json and -o - cannot both write to standard output")
-    model = options.load_model(path, tags=tags, op_list=op_list)
+    model = files.load_model(path, tags=tags, op_list=op_list)
     results = model.run(feeds, outputs, signature=signature, checkpoint=checkpoint)
     if output is not None:
         _save(results, output)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from tfg_ir.cli import options, report_options
+from tfg_ir.cli import files, options, report_options
 from tfg_ir.cli.render import echo, print_json, print_omitted
 from tfg_ir.messages import counted
 from tfg_ir.reports.schema import SEVERITIES, Finding, Severity
@@ -54,7 +54,7 @@ def command(
     allowed = set(allow)
 
     def look() -> bool:
-        model = options.load_model(path, tags=tags, op_list=op_list)
+        model = files.load_model(path, tags=tags, op_list=op_list)
         findings = model.scan()
         if as_json:
             print_json({"findings": findings})

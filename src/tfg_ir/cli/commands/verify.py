@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tfg_ir.cli import options
+from tfg_ir.cli import files, options
 from tfg_ir.cli.render import echo, print_json
 from tfg_ir.dialect.graphs import function_name
 from tfg_ir.messages import counted
@@ -33,7 +33,7 @@ def command(path: str, tags: str | None, op_list: str | None, as_json: bool) -> 
     Example:
       tfg verify model.pb
     """
-    found = options.load_model(path, tags=tags, op_list=op_list).verify()
+    found = files.load_model(path, tags=tags, op_list=op_list).verify()
     errors = sum(diagnostic.severity == "error" for diagnostic in found)
     if as_json:
         print_json({"valid": not errors, "faults": list(map(_as_data, found))})

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from tfg_ir.cli import options, render, report_options
+from tfg_ir.cli import files, options, render
 from tfg_ir.ir.types import format_shape
 from tfg_ir.messages import counted
 
@@ -43,9 +43,7 @@ def command(
     """
     from tfg_ir.api.reports import weights
 
-    found = weights(
-        report_options.load_model_or_checkpoint(path, tags, op_list), checkpoint=checkpoint
-    )
+    found = weights(files.load_model_or_checkpoint(path, tags, op_list), checkpoint=checkpoint)
     rows = [weight.describe() for weight in found.values()]
     report: dict[str, Any] = {"weights": rows}
     if output is not None:

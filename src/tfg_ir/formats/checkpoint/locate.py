@@ -39,7 +39,7 @@ def find_prefix(path: str) -> str:
     if files_matching(stem, r"\.data-\d+-of-\d+"):
         raise NotFoundError("the checkpoint's index is missing", file=f"{stem}.index")
     if os.path.isfile(path) and not path.endswith(".meta"):
-        raise FormatError("not a checkpoint, or cut short", file=path)
+        raise FormatError("this is not a checkpoint, or is cut short", file=path)
     raise NotFoundError("there is no such checkpoint", file=stem)
 
 

@@ -27,7 +27,7 @@ class Table:
 
     def __init__(self, data: memoryview | StoredFile) -> None:
         if len(data) < _FOOTER_BYTES or data[-len(MAGIC) :] != MAGIC:
-            raise FormatError("not a checkpoint's table, or cut short")
+            raise FormatError("this is not a checkpoint's table, or it is cut short")
         self._data = data
         footer = data[-_FOOTER_BYTES:]
         _, _, after_metaindex = _read_handle(footer, 0)

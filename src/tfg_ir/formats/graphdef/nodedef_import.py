@@ -162,7 +162,7 @@ class NodeReader:
         function that it is named after."""
         kind = self.registry.kind(op)
         if kind is MISSING or kind.has(Trait.INTRINSIC | Trait.REGION_CONTROL_FLOW):
-            raise FormatError(f"the dialect keeps the op name {op!r} for itself")
+            raise FormatError(f"the TFG dialect reserves the op name {op!r}")
         if kind.is_standard or op not in self.signatures:
             return kind, kind.definition
         if op not in self._callees:

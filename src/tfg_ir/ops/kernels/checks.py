@@ -11,6 +11,7 @@ import numpy as np
 from tfg_ir.errors import EvaluationError
 from tfg_ir.ir.tensors import Array
 from tfg_ir.limits import MAX_TENSOR_BYTES
+from tfg_ir.messages import counted
 from tfg_ir.ops.kernels.allowance import scaled
 
 MAX_RANK = 32
@@ -79,7 +80,8 @@ def scalar(x: Array, what: str) -> Any:
 
 def vector(x: Array, what: str, length: int | None = None) -> list[Any]:
     reserve(ranked(x, 1, what).shape, "V32")  # a Python number takes that much
-    require(length in (None, len(x)), f"{what} must have {length} elements, not {len(x)}")
+    if length is not None and length != len(x):
+        raise EvaluationError(f"{what} must have {counted(length, 'element')}, not {len(x)}")
     return list(x.tolist())
 
 

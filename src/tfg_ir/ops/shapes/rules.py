@@ -12,6 +12,7 @@ from tfg_ir.ir.attributes import DictAttr, PlaceholderAttr
 from tfg_ir.ir.definitions import OpDef
 from tfg_ir.ir.kinds import OpKind
 from tfg_ir.ir.types import DType
+from tfg_ir.messages import counted
 from tfg_ir.ops.callbacks import attribute_arguments
 from tfg_ir.ops.custom import CUSTOM_RULES
 from tfg_ir.ops.shapes.facts import Fact
@@ -132,7 +133,7 @@ def _custom_outputs(
     is_single = len(definition.outputs) == 1 and not definition.outputs[0].is_list
     shapes = [found] if is_single else found
     if not (isinstance(shapes, Sequence) and len(shapes) == count and all(map(_is_shape, shapes))):
-        wanted = "a shape" if is_single else f"a shape for each of {count} outputs"
+        wanted = "a shape" if is_single else f"a shape for each of {counted(count, 'output')}"
         raise Error(f"the shape rule of {definition.name} must return {wanted}, not {found!r:.60}")
     return [
         None if dims is None else declared([int(n) if isinstance(n, Integral) else n for n in dims])
