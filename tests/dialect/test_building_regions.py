@@ -108,7 +108,7 @@ def test_in_a_function_and_in_a_rule():
     ("build", "message"),
     [
         (lambda b, x: b.if_region(x, lambda b: x, lambda b: x), "takes bool"),
-        (lambda b, x: b.if_region(True, lambda b: x), "must return 1 values, not 0"),
+        (lambda b, x: b.if_region(True, lambda b: x), "must return 1 value, not 0"),
         (lambda b, x: b.if_region(True, lambda b: 1, lambda b: x), "must return int32"),
         (lambda b, x: b.if_region(True, x, x), "built by a function"),
         (lambda b, x: b.case_region(0, []), "list of functions"),

@@ -34,6 +34,21 @@ def test_set_refuses_what_does_not_fit(value):
         built(lambda: placeholder("n", [2], tf.int32)).edit(set={"n": value})
 
 
+@pytest.mark.parametrize(
+    ("text", "dtype", "expected"),
+    [
+        ("true,FALSE", tf.bool, [True, False]),
+        ("[.5, 1.]", tf.float32, [0.5, 1]),
+        ("1+2j", tf.complex64, [1 + 2j] * 2),
+        ("3,4", tf.int32, [3, 4]),
+        ("-inf", tf.float32, [-np.inf] * 2),
+    ],
+)
+def test_set_reads_literals_as_a_feed_does(text, dtype, expected):
+    model = built(lambda: placeholder("n", [2], dtype)).edit(set={"n": text})
+    assert model.graph["n"].output.numpy().tolist() == expected
+
+
 def noise(x):
     return tf.random.uniform(tf.shape(x))
 

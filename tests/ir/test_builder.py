@@ -47,7 +47,7 @@ def test_an_unknown_op_is_made_from_explicit_types(b):
         (lambda b, x: b.MatMul(x, 1.0, transpose=True), "did you mean"),
         (lambda b, x: b.Cast(x), "needs the attribute 'DstT'"),
         (lambda b, x: b.ConcatV2([x], 0), "N is 1, and must be at least 2"),
-        (lambda b, x: b.MaxPool(x, ksize=[1], strides=[1] * 4, padding="SAME"), "at least 4"),
+        (lambda b, x: b.MaxPool(x, ksize=[1], strides=[1] * 4, padding="SAME"), "4 or more"),
         (lambda b, x: b.LogicalAnd(True, x), "must be bool"),
         (
             lambda b, x: b.MaxPool(x, ksize=[1] * 4, strides=[1] * 4, padding="same"),

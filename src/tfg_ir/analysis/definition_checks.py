@@ -21,6 +21,7 @@ from tfg_ir.ir.kinds import OpKind
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import DType
+from tfg_ir.messages import counted
 
 
 class _Verdict(NamedTuple):
@@ -104,7 +105,13 @@ def _unknown_attributes(definition: OpDef, attributes: DictAttr) -> Iterator[str
 
 def _input_diagnostics(op: Operation, dtypes: list[DType]) -> list[Diagnostic]:
     if len(op.inputs) != len(dtypes):
-        return [error(op, f"has {len(op.inputs)} inputs, but {op.kind.name} takes {len(dtypes)}")]
+        given = counted(len(op.inputs), "input")
+        return [
+            error(
+                op,
+                f"has {given}, but {op.kind.name} takes {len(dtypes)}",
+            )
+        ]
     found = []
     for index, value in enumerate(op.inputs):
         actual, wanted = value.dtype, dtypes[index]
@@ -120,7 +127,7 @@ def _output_diagnostics(op: Operation, dtypes: list[DType]) -> list[Diagnostic]:
     for index, value in enumerate(op.outputs):
         actual = value.dtype
         if index >= len(dtypes):
-            count = f"{op.kind.name} has {len(dtypes)} outputs"
+            count = f"{op.kind.name} has {counted(len(dtypes), 'output')}"
             found += (error(user, f"reads {value.name!r}, but {count}") for user in value.users)
         elif actual is not None and actual.base is not dtypes[index].base:
             found.append(error(op, f"output {index} is {actual!r}, but must be {dtypes[index]!r}"))

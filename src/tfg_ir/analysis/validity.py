@@ -23,7 +23,7 @@ from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.traversal import bulk_allocation
 from tfg_ir.ir.types import Type
 from tfg_ir.ir.values import Value
-from tfg_ir.messages import command
+from tfg_ir.messages import command, counted
 from tfg_ir.ops.registry import standard_op_names
 
 Diagnostics = Iterator[Diagnostic]
@@ -183,14 +183,18 @@ def _call_diagnostics(call: Operation, callee: Function) -> Diagnostics:
     signature = callee.function_type
     arguments, results = data_types(signature), signature.results
     if len(call.inputs) != len(arguments):
+        given = counted(len(call.inputs), "input")
         yield error(
-            call, f"has {len(call.inputs)} inputs, but {callee.name!r} takes {len(arguments)}"
+            call,
+            f"has {given}, but {callee.name!r} takes {len(arguments)}",
         )
     else:
         yield from _dtype_diagnostics(call, callee, "input", call.inputs, arguments)
     if len(call.outputs) != len(results):
+        given = counted(len(call.outputs), "output")
         yield error(
-            call, f"has {len(call.outputs)} outputs, but {callee.name!r} returns {len(results)}"
+            call,
+            f"has {given}, but {callee.name!r} returns {len(results)}",
         )
     else:
         yield from _dtype_diagnostics(call, callee, "output", call.outputs, results)

@@ -47,6 +47,7 @@ def _parse_item(item: str) -> dict[str, Any]:
 
 
 def _parse_value(name: str, text: str) -> Any:
+    from tfg_ir.runtime.arrays import parse_literal
     from tfg_ir.runtime.feeds import FromFile, RandomFill, Text
 
     if text.startswith("@"):
@@ -64,20 +65,7 @@ def _parse_value(name: str, text: str) -> Any:
                 f"{sizes!r} is not a shape such as 1x28x28", param_hint="--feed"
             )
         return RandomFill(tuple(map(int, re.findall("[0-9]+", sizes))))
-    return Text(text, _literal(text))
-
-
-def _literal(text: str) -> Any:
-    """Parse a JSON or a Python literal; return `None` if the text is neither."""
-    import ast
-    import json
-
-    for parse in (json.loads, float, ast.literal_eval):
-        try:
-            return parse(text)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
-    return None
+    return Text(text, parse_literal(text))
 
 
 def _read_json(path: str) -> Any:

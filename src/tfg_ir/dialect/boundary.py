@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from tfg_ir.dialect.kinds import GRAPH
+from tfg_ir.ir.operations import Operation
+
 
 @dataclass
 class Boundary:
@@ -36,6 +39,10 @@ class Boundary:
 
     def protects(self, name: str) -> bool:
         return name in self.outputs or name in self.inputs
+
+    def feeds(self, op: Operation) -> bool:
+        """Return whether the caller may feed the node."""
+        return op.name in self.inputs and op.parent is not None and op.parent.kind is GRAPH
 
     def nodes_in(self, function: str) -> list[str]:
         return sorted(node for owner, node in self.function_nodes if owner == function)

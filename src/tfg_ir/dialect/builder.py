@@ -20,6 +20,7 @@ from tfg_ir.ir.plain import attribute_for
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import DType, TensorType, Type, as_dtype, takes_floats
 from tfg_ir.ir.values import Value
+from tfg_ir.messages import counted
 from tfg_ir.ops.registry import Registry, op_kind, standard_op_names
 from tfg_ir.ops.traits import traits_of
 
@@ -239,7 +240,7 @@ class Builder(RegionMethods, OpMethods):
         """Return the flat inputs, and add the types and counts that they imply to `entries`."""
         if len(inputs) != len(definition.inputs):
             names = ", ".join(arg.name for arg in definition.inputs) or "none"
-            raise EditError(f"got {len(inputs)} inputs; its inputs are: {names}")
+            raise EditError(f"got {counted(len(inputs), 'input')}; its inputs are: {names}")
         groups = [_group(arg, given) for arg, given in zip(definition.inputs, inputs)]
         # Literals take their dtype from the tensors, so those go first.
         for arg, group in zip(definition.inputs, groups):

@@ -109,7 +109,8 @@ class Graph(Container):
         node, index = split_tensor_name(name)
         op = self[node]
         if index >= len(op.outputs):
-            raise NotFoundError(f"no tensor {name!r}: {node!r} has {len(op.outputs)} outputs")
+            outputs = counted(len(op.outputs), "output")
+            raise NotFoundError(f"no tensor {name!r}: {node!r} has {outputs}")
         return op.outputs[index]
 
     @imports_lazily

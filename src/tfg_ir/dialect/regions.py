@@ -14,6 +14,7 @@ from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import BOOL, CONTROL, INT32, OPAQUE, DType, TensorType, Type, takes_floats
 from tfg_ir.ir.values import Value
+from tfg_ir.messages import counted
 
 if TYPE_CHECKING:
     from tfg_ir.dialect.op_methods import After, Input
@@ -180,7 +181,7 @@ def _values(
 ) -> list[Value]:
     """Return the items as tensors of these dtypes, with a constant for each literal."""
     if len(items) != len(dtypes):
-        raise EditError(f"{lead} {len(dtypes)} values, not {len(items)}")
+        raise EditError(f"{lead} {counted(len(dtypes), 'value')}, not {len(items)}")
     values = []
     for item, dtype in zip(items, dtypes):
         value = item.output if isinstance(item, Operation) else item

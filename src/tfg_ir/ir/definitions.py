@@ -190,7 +190,7 @@ class OpDef(NamedTuple):
 
         def bind(inputs: Sequence[_T]) -> list[Any]:
             if len(inputs) != count:
-                raise VerifyError(f"{self.name} takes {count} inputs, not {len(inputs)}")
+                raise VerifyError(f"{self.name} takes {counted(count, 'input')}, not {len(inputs)}")
             flat = list(inputs)
             return [flat[place] for place in places]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 
@@ -31,6 +31,11 @@ class SliceMasks(NamedTuple):
     ellipsis_mask: int
     new_axis_mask: int
     shrink_axis_mask: int
+
+    @classmethod
+    def of(cls, attrs: Mapping[str, Any]) -> SliceMasks:
+        """Return the masks among a node's attributes."""
+        return cls(*(attrs[name] for name in cls._fields))
 
     def indexed_axes(self, count: int) -> int:
         """Return how many axes of the input `count` bounds are for."""

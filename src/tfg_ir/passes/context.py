@@ -59,7 +59,7 @@ class PassContext:
 
     def is_fed(self, op: Operation) -> bool:
         """Return whether the outside may put other values in the place of this node's outputs."""
-        return op.name in self.boundary.inputs and _in_graph(op)
+        return self.boundary.feeds(op)
 
     def shared_analysis(self, analysis: Callable[[Module], _T], module: Module) -> _T:
         """Return an analysis that one run of a pass shares among all its graphs."""
@@ -73,8 +73,3 @@ class PassContext:
         if text not in self._told:
             self._told.add(text)
             self.notes.append(text)
-
-
-def _in_graph(op: Operation) -> bool:
-    parent = op.parent
-    return parent is not None and parent.kind is GRAPH

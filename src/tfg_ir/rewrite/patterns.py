@@ -16,6 +16,7 @@ from tfg_ir.ir.plain import attribute_for
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import DType
 from tfg_ir.ir.values import Value
+from tfg_ir.messages import counted
 from tfg_ir.ops.registry import op_kind
 from tfg_ir.ops.traits import traits_of
 
@@ -162,7 +163,7 @@ class OpPattern(Pattern):
             return lambda: f"{op.name!r} is {op.kind.name}, not {self._wanted}"
         count = len(self.inputs)
         if len(op.inputs) != count and not (self.takes_more and len(op.inputs) > count):
-            return lambda: f"{op.name!r} has {len(op.inputs)} inputs, not {count}"
+            return lambda: f"{op.name!r} has {counted(len(op.inputs), 'input')}, not {count}"
         for pattern, value in zip(self.inputs, op.inputs):
             if mismatch := pattern.match(value, context, bound):
                 return mismatch

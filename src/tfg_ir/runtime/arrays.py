@@ -26,6 +26,19 @@ def converted(given: Any, dtype: DType | None) -> Array:
     return _strings(given) if is_text else _numbers(given, dtype)
 
 
+def parse_literal(text: str) -> Any:
+    """Parse a JSON or a Python literal; return `None` if the text is neither."""
+    import ast
+    import json
+
+    for parse in (json.loads, float, ast.literal_eval):
+        try:
+            return parse(text)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    return None
+
+
 def is_base64(given: Any) -> bool:
     """Return whether a value is JSON's form of a string of any bytes, `{"b64": "..."}`."""
     return isinstance(given, Mapping) and given.keys() == {_BASE64}

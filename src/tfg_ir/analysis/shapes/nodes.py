@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.graphs import enclosing_module
-from tfg_ir.dialect.kinds import GRAPH
 from tfg_ir.errors import Error
 from tfg_ir.ir.attributes import ArrayAttr, DictAttr, ShapeAttr
 from tfg_ir.ir.kinds import Trait
@@ -145,6 +144,4 @@ def _local_fact(value: Value, boundary: Boundary | None) -> Fact:
 
 
 def _is_fed(op: Operation, boundary: Boundary | None) -> bool:
-    if boundary is None or op.name not in boundary.inputs:
-        return False
-    return op.parent is not None and op.parent.kind is GRAPH
+    return boundary is not None and boundary.feeds(op)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,15 +10,14 @@ from types import MappingProxyType
 from tfg_ir.analysis.constants import Constants
 from tfg_ir.analysis.recorded import recorded_shape
 from tfg_ir.dialect.boundary import Boundary
-from tfg_ir.dialect.compatibility import shapes_agree
 from tfg_ir.dialect.graphs import Graph, Module
 from tfg_ir.dialect.symbols import called_function
-from tfg_ir.errors import EditError
+from tfg_ir.errors import EditError, EvaluationError
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.traversal import forward_slice
-from tfg_ir.ir.types import BOOL, STRING
+from tfg_ir.ir.types import BOOL, STRING, format_shape, is_compatible
 from tfg_ir.passes.context import PassContext
 from tfg_ir.rewrite.rewriter import Rewriter, morph_to_constant
 from tfg_ir.transforms.dce import prune
@@ -66,40 +64,25 @@ def set_inputs(
 
 def tensor_for(op: Operation, given: object) -> Tensor:
     """Return the constant that a value, or its text, stands for as a Placeholder's."""
-    import numpy as np
+    from tfg_ir.runtime.arrays import converted, parse_literal
 
     if not op.kind.has(Trait.PLACEHOLDER) or (dtype := op.output.dtype) is None:
         raise EditError(f"only a Placeholder can be set, and this is {op.kind.name}", node=op.name)
     value = given
     if isinstance(given, str) and dtype is not STRING:
-        try:
-            value = json.loads(given.lower()) if dtype is BOOL else _numbers(given)
-        except ValueError:
-            raise EditError(f"{given!r} is not a valid {dtype!r}", node=op.name) from None
+        text = given if "[" in given or "," not in given else f"[{given}]"
+        value = parse_literal(text.lower() if dtype is BOOL else text)
     try:
-        with np.errstate(invalid="ignore"):
-            tensor = Tensor.of(value, dtype)
-        is_exact = dtype.category in ("float", "complex", "string") or np.array_equal(
-            tensor.numpy(),
-            value,  # type: ignore[arg-type]
-        )
-    except (EditError, ValueError):
-        is_exact = False
-    if not is_exact:
-        raise EditError(f"{given!r:.60} is not a valid {dtype!r}", node=op.name)
+        tensor = Tensor.of(converted(value, dtype), dtype)
+    except EvaluationError as error:
+        raise EditError(f"cannot set it to {given!r:.60}: {error.message}", node=op.name) from None
     shape = recorded_shape(op.output)
     if tensor.shape == () and shape and None not in shape:
         return Tensor(tensor.dtype, tuple(size or 0 for size in shape), tensor.data)
-    if not shapes_agree(shape, tensor.shape):
-        raise EditError(f"its shape is {shape}, and the value's is {tensor.shape}", node=op.name)
+    if not is_compatible(shape, tensor.shape):
+        found = format_shape(tensor.shape)
+        raise EditError(f"its shape is {format_shape(shape)}, not {found}", node=op.name)
     return tensor
-
-
-def _numbers(text: str) -> object:
-    try:
-        return json.loads(text if "[" in text or "," not in text else f"[{text}]")
-    except ValueError:
-        return float(text)
 
 
 def _reaches_a_call(constants: Mapping[Operation, object], module: Module) -> bool:

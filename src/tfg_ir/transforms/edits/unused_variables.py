@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
-from tfg_ir.analysis.call_graph import CallGraph
 from tfg_ir.analysis.initializers import Resources
 from tfg_ir.bundle import loader, object_graph, object_variables
 from tfg_ir.bundle.metagraph import MetaGraph
@@ -25,6 +24,7 @@ from tfg_ir.messages import command
 from tfg_ir.passes.context import PassContext
 from tfg_ir.runtime.lazy_tensors import Stored
 from tfg_ir.runtime.restore import LoadedState
+from tfg_ir.transforms.dce import live_functions
 from tfg_ir.transforms.edits import savers
 
 
@@ -152,7 +152,7 @@ class _Uses:
             context.note(f"the metagraph {tags!r} has no signature, so it keeps all its variables")
         if not unused:
             return
-        functions = _live_functions(metagraph)
+        functions = live_functions(metagraph.module, metagraph.boundary())
         keys = {self.keys[op] for op in unused if op in self.keys}
         if numbers := [number for number, key in self._objects.items() if key in keys]:
             lost = object_variables.drop_variables(metagraph, numbers)
@@ -162,7 +162,7 @@ class _Uses:
                 names = listing(lost.narrowed, 5)
                 context.note(f"left out the traces of {names} that needed dropped variables")
         self._erase(unused, context)
-        erase_all(functions - _live_functions(metagraph))
+        erase_all(functions - live_functions(metagraph.module, metagraph.boundary()))
         self._check_restored()
 
     def _erase(self, unused: list[Operation], context: PassContext) -> None:
@@ -197,12 +197,6 @@ class _Uses:
                 raise EditError(reason, node=op.name)
         for table in self._tables.difference(state.restored_tables):
             raise EditError(f"the saver would no longer restore the table {table.name!r}")
-
-
-def _live_functions(metagraph: MetaGraph) -> set[Operation]:
-    module = metagraph.module
-    named = filter(None, map(module.function, metagraph.boundary().functions))
-    return {*CallGraph(module).reachable([metagraph.graph, *named], swaps=True)}
 
 
 def _note_collections(context: PassContext, keys: Collection[str]) -> None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.values import Value
 from tfg_ir.ops.kernels.signatures import MAX_PORTABLE_RANK
+from tfg_ir.ops.slices import SliceMasks
 from tfg_ir.ops.traits import ops_with
 from tfg_ir.rewrite.rewriter import forward
 from tfg_ir.transforms.layout.orders import (
@@ -35,7 +36,6 @@ PER_TENSOR_OPS = (
 )
 """Elementwise in their first input, but for an attribute `axis` that is not -1."""
 _AXIS_INPUT = {"ConcatV2": -1, "Concat": 0, "Split": 0, "SplitV": 2}
-_MASKS = ("begin_mask", "end_mask", "shrink_axis_mask")
 
 Follower: TypeAlias = Callable[[Twins, Operation, Builder, Twin], None]
 """Moves a node if it can, given the twin of its first input."""
@@ -136,29 +136,24 @@ def _gather(twins: Twins, op: Operation, builder: Builder, twin: Twin) -> None:
 @_follows("StridedSlice")
 def _strided_slice(twins: Twins, op: Operation, builder: Builder, twin: Twin) -> None:
     _, begin, end, strides = op.inputs
-    steps, ellipsis, rank = twins.array(strides), op.attrs["ellipsis_mask"], len(twin.order)
-    if steps is None or steps.ndim != 1 or not steps.size or op.attrs["new_axis_mask"]:
+    steps, masks, rank = twins.array(strides), SliceMasks.of(op.attrs), len(twin.order)
+    if steps is None or steps.ndim != 1 or not steps.size or masks.new_axis_mask:
         return
-    # For each axis, its entry in the lists, or `None` if all of it is taken.
-    entries: list[int | None] = list(range(steps.size))
-    at = ellipsis.bit_length() - 1 if ellipsis else steps.size
-    if ellipsis.bit_count() > 1 or ellipsis >> steps.size or steps.size - bool(ellipsis) > rank:
+    if masks.ellipsis_mask.bit_count() > 1 or masks.indexed_axes(steps.size) > rank:
         return
-    entries[at : at + 1] = [None] * (rank - steps.size + bool(ellipsis))
+    entries = list(masks.entries(steps.size, rank))
     moved = [entries[axis] for axis in twin.order]
-
-    def bits(mask: str, listed: Sequence[int | None]) -> list[int]:
-        default = mask != "shrink_axis_mask"
-        return [
-            n for n, i in enumerate(listed) if (default if i is None else op.attrs[mask] >> i & 1)
-        ]
-
-    attrs: dict[str, Any] = {mask: sum(1 << n for n in bits(mask, moved)) for mask in _MASKS}
-    bounds = [twins.picked(value, builder, [i or 0 for i in moved]) for value in (begin, end)]
-    strides = const_instead(strides, builder, [1 if i is None else int(steps[i]) for i in moved])
-    order = without(twin.order, bits("shrink_axis_mask", entries))
-    inputs = [twin.value, *bounds, strides]
-    twins.replace(op, builder, inputs, order, attrs={**attrs, "ellipsis_mask": 0})
+    attrs = {
+        "begin_mask": sum((not entry.has_start) << n for n, entry in enumerate(moved)),
+        "end_mask": sum((not entry.has_stop) << n for n, entry in enumerate(moved)),
+        "shrink_axis_mask": sum(entry.is_index << n for n, entry in enumerate(moved)),
+        "ellipsis_mask": 0,
+    }
+    rows = [entry.position for entry in moved]
+    bounds = [twins.picked(value, builder, [i or 0 for i in rows]) for value in (begin, end)]
+    strides = const_instead(strides, builder, [1 if i is None else int(steps[i]) for i in rows])
+    order = without(twin.order, [axis for axis, entry in enumerate(entries) if entry.is_index])
+    twins.replace(op, builder, [twin.value, *bounds, strides], order, attrs=attrs)
 
 
 @_follows("Transpose")

@@ -12,7 +12,8 @@ from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.plain import attribute_for
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import Shape, TensorType
-from tfg_ir.ir.values import Value, behind_identities, constant_of
+from tfg_ir.ir.values import Value, behind_identities
+from tfg_ir.rewrite.budget import is_readable
 from tfg_ir.rewrite.rewriter import Rewriter, forward
 from tfg_ir.transforms.layout.orders import Order, inverse, is_sorted, moves_nothing, without
 
@@ -46,9 +47,9 @@ class Twins:
         self.rewriter.finish()
 
     def array(self, value: Value) -> Array | None:
-        opaque = self.rewriter.opaque
-        tensor = constant_of(behind_identities(value, opaque), opaque)
-        return None if tensor is None else tensor.numpy()
+        """Return what a constant holds, behind any Identities, unless it is a huge splat."""
+        tensor = self.rewriter.constant(behind_identities(value, self.rewriter.opaque))
+        return tensor.numpy() if tensor is not None and is_readable(tensor) else None
 
     def is_plain(self, op: Operation) -> bool:
         """Return whether a reader of the node may read its inputs instead."""

@@ -22,6 +22,7 @@ from tfg_ir.ir.types import BOOL, FLOAT16, FLOAT32, INT32
 from tfg_ir.ir.values import Value, behind_identities, constant_of
 from tfg_ir.ops.callbacks import attribute_arguments
 from tfg_ir.ops.kernels.slicing import strided_slice, take_slice
+from tfg_ir.rewrite.budget import is_readable
 from tfg_ir.transforms.recurrent.affine import Atom, NoMatchError, Sum, require
 from tfg_ir.transforms.regions.forms import terminator
 
@@ -134,7 +135,7 @@ class Body:
 
     def constant(self, value: Value) -> Array:
         tensor = constant_of(self.resolved(value), self.opaque)
-        if tensor is None:
+        if tensor is None or not is_readable(tensor):
             raise NoMatchError
         return tensor.numpy()
 

@@ -253,7 +253,7 @@ class _Planner:
 
     def _strided_slice(self) -> list[Fact]:
         axis, size = self._batch()
-        masks = SliceMasks(*(self.op.attrs[name] for name in SliceMasks._fields))
+        masks = SliceMasks.of(self.op.attrs)
         entries = masks.entries(len(self.inputs[1].items), len(self.inputs[0].dims))
         entry = next(entry for entry in entries if entry.axis == axis)
         if (position := entry.position) is not None:
