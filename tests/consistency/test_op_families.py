@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from support.building import call, define, effect, new_graph
 from support.editing import built, kinds, placeholder, run
 
@@ -90,3 +91,16 @@ def test_a_temporary_variable_that_goes_by_its_node_is_not_renamed_by_inlining()
     define(graph.module, "f", body)
     call(b, "f", b.Neg(x, name="x_1"), "StatefulPartitionedCall")
     assert not inline_calls(graph.module, PassContext())
+
+
+def test_shape_inference_knows_no_more_of_an_overwritten_tensor_than_the_rewriter():
+    def build():
+        sizes = tf.constant([1, 2])
+        update = tf.raw_ops.InplaceAdd(x=sizes, i=[0], v=placeholder("n", [1], tf.int32))
+        with tf.control_dependencies([update]):
+            tf.identity(tf.gather(sizes, 0), name="y")
+
+    model = built(build)
+    assert run(model, "y:0", n=[5]) == 6
+    model.optimize(inputs=["n"], outputs=["y"])
+    assert run(model, "y:0", n=[5]) == 6

@@ -13,7 +13,7 @@ from tfg_ir.ir.values import Value
 class Aliases:
     def __init__(self, region: Region) -> None:
         mutable = region.having(Trait.IN_PLACE | Trait.REF_VARIABLE)
-        self.overwritten = _overwritten([op for op in mutable if op.kind.has(Trait.IN_PLACE)])
+        self.overwritten = overwritten_by([op for op in mutable if op.kind.has(Trait.IN_PLACE)])
         """The nodes whose buffers an in-place op writes to."""
         self.order_sensitive = _order_sensitive_readers(
             [op for op in mutable if op.kind.has(Trait.REF_VARIABLE)]
@@ -22,7 +22,8 @@ class Aliases:
         variable's `read` Identity makes no copy, so it matters when each of them runs."""
 
 
-def _overwritten(writers: list[Operation]) -> set[Operation]:
+def overwritten_by(writers: list[Operation]) -> set[Operation]:
+    """Return the nodes whose buffers these in-place ops may write to."""
     found: set[Operation] = set()
     pending = [value.op for op in writers for value in op.inputs[:1]]
     while pending:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from tfg_ir.analysis.aliases import overwritten_by
 from tfg_ir.analysis.shapes.module_scan import ModuleScan
-from tfg_ir.analysis.shapes.nodes import hinted, node_facts, unknown
+from tfg_ir.analysis.shapes.nodes import CONST, hinted, node_facts, unknown
 from tfg_ir.analysis.shapes.propagation import Propagation, ShapeCache, holding_any_shape
 from tfg_ir.analysis.shapes.results import ShapeFacts
 from tfg_ir.analysis.shapes.variables import ResourceVariables, is_sure_to_fit
@@ -13,8 +14,8 @@ from tfg_ir.dialect.queries import data_arguments
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import bulk_allocation
-from tfg_ir.ir.types import Type
-from tfg_ir.ir.values import Value
+from tfg_ir.ir.types import BOOL, Type
+from tfg_ir.ir.values import Value, is_integer
 from tfg_ir.ops.shapes import Fact
 
 
@@ -81,6 +82,12 @@ def propagate(
 
 def pinned_nodes(scan: ModuleScan) -> dict[Operation, list[Fact]]:
     pinned = {op: _of_any_shape(op) for op in scan.reshaped_variables()}
+    for op in overwritten_by(scan.in_place):
+        # Only integers and bools have facts about their elements, which a write makes untrue.
+        if op.kind is CONST:
+            pinned[op] = [Fact(fact.dtype, fact.shape) for fact in node_facts(op, [], 0)]
+        elif op.inputs and any(is_integer(value) or value.dtype is BOOL for value in op.outputs):
+            pinned[op] = unknown(op.outputs)
     for op in scan.fed:
         pinned[op] = unknown(op.outputs)
         if op.kind.has(Trait.PLACEHOLDER):

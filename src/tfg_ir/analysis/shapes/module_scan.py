@@ -38,6 +38,8 @@ class ModuleScan:
         self.handles: list[Operation] = []
         self.assignments: dict[Graph, list[Operation]] = {}
         """The `AssignVariableOp`s, apart from those that restore a checkpoint."""
+        self.in_place: list[Operation] = []
+        """The nodes that overwrite the buffer of an input."""
         self._reshaping: list[Operation] = []
         self._variables: list[Operation] = []
         self._plain: set[tuple[OpKind, int]] = set()
@@ -71,6 +73,8 @@ class ModuleScan:
         name = op.kind.name
         if op.kind.has(Trait.REF_VARIABLE):
             self._variables.append(op)
+        elif op.kind.has(Trait.IN_PLACE):
+            self.in_place.append(op)
         elif name == "VarHandleOp":
             self.handles.append(op)
         elif name == "AssignVariableOp" and len(op.inputs) == 2:
