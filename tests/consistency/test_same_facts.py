@@ -65,3 +65,21 @@ def test_the_size_of_a_saved_model_is_that_of_the_file_that_is_loaded(tfg):
         open(f"model/saved_model.pb.{number}", "w").close()
     report = tfg("optimize", "model", "-o", "small", "--json").json
     assert report["bytes_after"] == os.path.getsize("small/saved_model.pb")
+
+
+def test_running_and_freezing_follow_the_same_loader():
+    """With no init op, TensorFlow Serving leaves a local variable as the saver restored it."""
+    with new_session() as session:
+        count = v1.Variable(1.0, name="count", collections=[v1.GraphKeys.LOCAL_VARIABLES])
+        tf.identity(count, "y")
+        session.run(count.assign(5.0))
+        builder = v1.saved_model.Builder("model")
+        builder.add_meta_graph_and_variables(session, ["serve"], saver=v1.train.Saver([count]))
+        builder.save()
+    with new_session() as session:
+        v1.saved_model.load(session, ["serve"], "model")
+        assert session.run("y:0") == 5
+    model = tfg_ir.load("model")
+    assert model.freeze(outputs="y").run(outputs="y") == {"y": 5}
+    assert model.run(outputs="y") == {"y": 5}
+    assert model.diff_results(model.freeze(outputs="y"), outputs="y")["mismatch"] is None

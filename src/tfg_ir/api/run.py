@@ -42,7 +42,9 @@ def run(
         tell(resolver.notes)
         if checkpoint is not None:
             find_prefix(os.fspath(checkpoint))  # a wrong name is an error, needed or not
-        session = Session(bundle, exposed(metagraph, endpoints), checkpoint)
+        metagraph = exposed(metagraph, endpoints)
+        names = [endpoint.tensor for endpoint in endpoints.outputs]
+        session = Session(bundle, metagraph, checkpoint, outputs=names)
         fetched = [endpoint.data(session.graph) for endpoint in endpoints.outputs]
         arrays = bind_feeds(session.graph, endpoints.inputs, feeds)
         refuse_missing_feeds(session.graph, _unfed(session, endpoints))

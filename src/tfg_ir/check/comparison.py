@@ -151,8 +151,10 @@ class _Side:
 
     def session_for(self, endpoints: Endpoints) -> Session:
         own, metagraph = self._session, exposed(self.metagraph, endpoints)
-        is_own = metagraph is self.metagraph
-        return own if is_own else Session(own.bundle, metagraph, own.checkpoint, own.init)
+        if metagraph is self.metagraph and all(endpoint.entry for endpoint in endpoints.outputs):
+            return own
+        outputs = [endpoint.tensor for endpoint in endpoints.outputs]
+        return Session(own.bundle, metagraph, own.checkpoint, own.init, outputs)
 
 
 class _Trial:

@@ -31,7 +31,8 @@ Feeds = Mapping[Value, Array]
 
 class Session:
     """A loaded model that can be run. Each run starts afresh from the checkpoint. `init` names
-    nodes to run in place of the model's own init op."""
+    nodes to run in place of the model's own init op. If there is no init op, what is initialized
+    depends on the `outputs` that will be fetched; by default those are the signatures'."""
 
     def __init__(
         self,
@@ -39,9 +40,10 @@ class Session:
         metagraph: MetaGraph,
         checkpoint: PathLike | None = None,
         init: Sequence[str] | None = None,
+        outputs: Sequence[str] | None = None,
     ) -> None:
         self.bundle, self.metagraph, self.graph = bundle, metagraph, metagraph.graph
-        self.checkpoint, self.init = checkpoint, init
+        self.checkpoint, self.init, self._outputs = checkpoint, init, outputs
 
     @cached_property
     def restored(self) -> LoadedState:
@@ -51,7 +53,9 @@ class Session:
     def init_ops(self) -> list[Operation]:
         if self.init is not None:
             return [self.graph[split_tensor_name(name)[0]] for name in self.init]
-        return loader.init_ops(self.metagraph, self.bundle.format.is_folder)
+        metagraph, names = self.metagraph, self._outputs
+        outputs = None if names is None else loader.nodes_named(metagraph, names)
+        return loader.initialization(metagraph, self.bundle.format.is_folder, outputs).ops
 
     @cached_property
     def assets(self) -> dict[Value, Array]:
