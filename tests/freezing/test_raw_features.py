@@ -112,7 +112,7 @@ def test_a_feature_can_be_given_a_shape(saved):
     model = tfg_ir.load(saved)
     frozen = model.freeze(raw_features=True, check=True, shape={"steps": [5, 4, 2]})
     assert input_shapes(frozen)["steps"] == (5, 4, 2)
-    with pytest.raises(tfg_ir.Error, match="no input; did you mean 'steps'"):
+    with pytest.raises(tfg_ir.Error, match="not an input; did you mean 'steps'"):
         model.freeze(raw_features=True, shape={"stepz": [1]})
 
 

@@ -46,6 +46,8 @@ class CutAdvice:
     ) -> None:
         self._graph, self._can_be_named = graph, can_be_named
         self._inputs = {value: key for key, value in inputs.items()}
+        self._input_keys = {value: key for key, value in inputs.items() if can_be_named(key)}
+        """Without the inputs that the export itself has made, such as raw features."""
         self._outputs = {value: key for key, value in outputs.items()}
         needed = backward_slice(value.op for value in self._outputs if value.op)
         varying = forward_slice(value.op for value in self._inputs if value.op)
@@ -61,7 +63,7 @@ class CutAdvice:
         is_decoder = any(value in self._inputs and value.dtype is STRING for value in read)
         keeps_outputs = not any(value.op in start.lost for value in self._outputs)
         if keeps_outputs and (is_decoder or len(start.lost) <= len(end.lost)):
-            return self._worded("inputs", self._inputs, start, "after them, and compute that")
+            return self._worded("inputs", self._input_keys, start, "after them, and compute that")
         return self._worded("outputs", self._outputs, end, "before them, and compute the rest")
 
     def _can_be_cut(self, value: Value, keys: Mapping[Value, str]) -> bool:
