@@ -1,12 +1,18 @@
 """Fixtures that several areas share."""
 
 import json
+import os
 import shutil
 from typing import NamedTuple
 
 import pytest
 
 from tfg_ir.cli.main import invoke
+
+# Before any test module imports TensorFlow. The referee is its own kernels: oneDNN's differ from
+# them on NaNs and empty tensors, and abort on some invalid inputs.
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 
 @pytest.fixture(scope="session")

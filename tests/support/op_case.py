@@ -1,6 +1,5 @@
 """One call of an op, the means to draw one at random, and TensorFlow's answer to it."""
 
-import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +8,6 @@ from tfg_ir.ir.attributes import DictAttr
 from tfg_ir.ir.plain import attribute_for
 from tfg_ir.ir.types import DType, as_dtype
 from tfg_ir.ops.registry import op_kind
-
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 
 class Case(NamedTuple):
