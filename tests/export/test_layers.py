@@ -12,7 +12,9 @@ from support.exporting import (
 )
 from support.op_case import Draw, case, run_in_tensorflow
 
-UNKNOWN_CHANNELS = "number of its channels to be constant"
+from tfg_ir.errors import ExportError
+
+REFUSALS = ["number of its channels to be constant", "3-D patches with gaps"]
 
 
 def without_groups(drawn):
@@ -26,7 +28,7 @@ def without_groups(drawn):
 @pytest.mark.parametrize("op", ops_lowered_in("convolution", "pooling", "layers", "resizing"))
 def test_lowering(op):
     wanted = [0, 1, 2] if op.startswith("FusedBatchNorm") else None  # the rest is for gradients
-    check_lowering(op, [UNKNOWN_CHANNELS], adjust=without_groups, wanted=wanted)
+    check_lowering(op, REFUSALS, adjust=without_groups, wanted=wanted)
 
 
 def sliding(d, rank=2):
@@ -84,7 +86,23 @@ _d = Draw(0)
 X, FILTERS = _d.array([2, 8, 6, 4]), _d.array([3, 2, 4, 2])
 SAME = {"strides": [1, 2, 3, 1], "padding": "SAME"}
 GAPS = {"ksize": [1, 2, 2, 1], "strides": [1, 5, 4, 1], "padding": "SAME"}
+BELOW_HALF = np.nextafter(np.float32(0.5), np.float32(0))
 CORNERS = {
+    "crop just below a tie": case(
+        "CropAndResize",
+        X[:, :2, :2],
+        np.float32([[BELOW_HALF, BELOW_HALF, 1, 1]]),
+        [0],
+        [2, 2],
+        method="nearest",
+    ),
+    "shift just below a tie": case(
+        "ImageProjectiveTransformV2",
+        X,
+        np.float32([[1, 0, BELOW_HALF, 0, 1, 0, 0, 0]]),
+        [2, 1],
+        interpolation="NEAREST",
+    ),
     "strided and dilated": case("Conv2D", X, FILTERS, dilations=[1, 2, 2, 1], **SAME),
     "max with gaps": case("MaxPool", X[:, :6, :5] - 9, **GAPS),
     "average with gaps": case("AvgPool", X[:, :6, :5], **GAPS),
@@ -111,6 +129,13 @@ def test_corner(name):
     for mode in (STATIC, DYNAMIC):
         for want, got in zip(expected, run_exported(CORNERS[name], mode, 20), strict=True):
             assert_close(want, got, CORNERS[name])
+
+
+def test_volume_patches_that_tensorflow_centers_are_refused():
+    attrs = {"ksizes": [1] * 5, "strides": [1, 4, 1, 1, 1], "padding": "SAME"}
+    for mode in (STATIC, DYNAMIC):
+        with pytest.raises(ExportError, match="only with VALID padding"):
+            run_exported(case("ExtractVolumePatches", X[..., None], **attrs), mode, 20)
 
 
 def test_groups():

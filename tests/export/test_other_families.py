@@ -35,6 +35,7 @@ OWN_CASES = {
     "SoftsignGrad": lambda d, op: case(op, d.array([9]), d.array([9])),
     "StaticRegexReplace": replacement,
     "StringSplitV2": lambda d, op: case(op, WORDS, d.pick(b"", b".")),
+    "DenseToDenseSetOperation": lambda d, op: case(op, [[1, 2]], [[2, 3]], set_operation="UNION"),
     "RegexFullMatch": lambda d, op: case(op, WORDS, b"[a-z].*"),
 }
 

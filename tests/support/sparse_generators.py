@@ -63,7 +63,7 @@ def sets(d, op):
     if op == "SetSize":
         return case(op, *operand("Sparse"))
     first, second = map(operand, op.removesuffix("SetOperation").split("To"))
-    return case(op, *first, *second, set_operation=d.pick("a-b", "b-a", "intersection", "union"))
+    return case(op, *first, *second, set_operation=d.pick("a-b", "b-a", "Intersection", "UNION"))
 
 
 @generates("SparseCross SparseCrossV2")
@@ -94,7 +94,7 @@ def ragged(d, op):
     if op == "RaggedTensorToSparse":
         return case(op, splits, values)
     if op == "RaggedGather":
-        indices = d.indices(d.shape(1, 2), len(splits[0]) - 1)
+        indices = d.indices(d.shape(0, 2), len(splits[0]) - 1)
         return case(op, splits, values, indices, OUTPUT_RAGGED_RANK=indices.ndim - 1 + len(splits))
     shape = d.pick(-1, [*d.ints(len(splits) + 1, -1, 4), *values.shape[1:]])
     parts, types = splits, ["ROW_SPLITS"] * len(splits)

@@ -91,9 +91,15 @@ def clip_by_value(b: Converter, x: OnnxValue, low: OnnxValue, high: OnnxValue) -
     return b.Max(b.Min(x, high), low)
 
 
+def round_half_up(b: Converter, x: OnnxValue) -> OnnxValue:
+    """Round a tie up. Adding 0.5 first would also carry the float just below a tie."""
+    floor = b.Floor(x)
+    return floor + b.cast(x - floor >= 0.5, x.dtype)
+
+
 def round_away(b: Converter, x: OnnxValue) -> OnnxValue:
     """Round a tie away from zero, where ONNX's Round takes the even neighbour."""
-    whole = b.Floor(b.Abs(x) + 0.5)
+    whole = round_half_up(b, b.Abs(x))
     return b.Where(x < 0, -whole, whole)
 
 

@@ -10,6 +10,7 @@ from tfg_ir.ir.types import FLOAT32, INT64
 from tfg_ir.onnx.builder import Step
 from tfg_ir.onnx.converter import Converter
 from tfg_ir.onnx.graph import Int, OnnxValue, Operand
+from tfg_ir.onnx.lowerings.elementwise import round_half_up
 from tfg_ir.onnx.lowerings.reductions import count_true, reduced, top_k
 from tfg_ir.onnx.table import lowers
 
@@ -142,7 +143,7 @@ def crop_and_resize(
         return before + (take(b.Ceil(place)) - before) * b.Unsqueeze(place - b.Floor(place), [3])
 
     if method == "nearest":
-        crops = at(b.Floor(y + 0.5), b.Floor(x + 0.5))
+        crops = at(round_half_up(b, y), round_half_up(b, x))
     else:
         crops = between(lambda row: between(partial(at, row), x), y)
     return b.Where(b.Unsqueeze(is_row & is_column, [3]), crops, extrapolation_value)

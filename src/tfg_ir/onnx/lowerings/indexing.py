@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import prod
 
 from tfg_ir.ir.types import BOOL, FLOAT32, INT64
 from tfg_ir.onnx.converter import Converter
-from tfg_ir.onnx.graph import OnnxValue, require
+from tfg_ir.onnx.graph import Int, OnnxValue, require
 from tfg_ir.onnx.lowerings.array import concatenated
-from tfg_ir.onnx.table import family, lowers
+from tfg_ir.onnx.table import Lowering, family, lowers
 
 
 @lowers("Gather")
@@ -37,11 +38,40 @@ def gather_v2(
     return b.reshape(y, [*sizes[:along], *picked, *sizes[along + 1 :]])
 
 
+def flat_positions(b: Converter, indices: OnnxValue, sizes: Sequence[Int]) -> OnnxValue:
+    """Return where each row of int64 coordinates lies in a flattened tensor of these sizes."""
+    positions = b.Gather(indices, 0, axis=1)
+    for axis in range(1, len(sizes)):
+        positions = positions * sizes[axis] + b.Gather(indices, axis, axis=1)
+    return positions
+
+
+def largest(b: Converter, counts: OnnxValue) -> OnnxValue:
+    """Return the largest of some counts, or 0 if there are none."""
+    flat = b.reshape(b.cast(counts, INT64), [-1])
+    return b.ReduceMax(b.Concat(flat, [0], axis=0), keepdims=0)
+
+
+def _is_inside(b: Converter, indices: OnnxValue, x: OnnxValue) -> OnnxValue:
+    """Return whether each row of int64 coordinates lies inside `x`."""
+    is_outside = (indices < 0) | (indices >= b.slice(b.shape(x), 0, 0, b.size(indices, -1)))
+    return b.ReduceSum(b.cast(is_outside, INT64), [indices.rank - 1], keepdims=0) < 1
+
+
 @lowers("GatherNd")
-def gather_nd(b: Converter, x: OnnxValue, indices: OnnxValue) -> OnnxValue:
+def gather_nd(
+    b: Converter, x: OnnxValue, indices: OnnxValue, *, bad_indices_policy: str = ""
+) -> OnnxValue:
     if indices.shape and indices.shape[-1] == 0:
         return b.Expand(x, [*b.sizes(indices)[:-1], *b.sizes(x)])
-    return b.GatherND(x, indices)
+    if bad_indices_policy != "IGNORE":
+        return b.GatherND(x, indices)
+    indices = b.cast(indices, INT64)
+    is_inside = _is_inside(b, indices, x)
+    y = b.GatherND(x, b.Where(b.Unsqueeze(is_inside, [-1]), indices, 0))
+    ones = b.full([x.rank - b.size(indices, -1)], 1, INT64)
+    is_inside = b.reshape(is_inside, b.Concat(b.shape(is_inside), ones, axis=0))
+    return b.Where(is_inside, y, b.zeros([], x.dtype))
 
 
 def scatter_rows(
@@ -62,39 +92,67 @@ def scatter_rows(
 
 
 def _scatter_nd(
-    b: Converter, x: OnnxValue, indices: OnnxValue, updates: OnnxValue, reduction: str | None
+    b: Converter,
+    x: OnnxValue,
+    indices: OnnxValue,
+    updates: OnnxValue,
+    reduction: str | None,
+    policy: str,
 ) -> OnnxValue:
     indices = b.cast(indices, INT64)
     if indices.rank == 1:
         is_one = updates.rank < x.rank
         indices = indices if is_one else b.Unsqueeze(indices, [1])
     depth = x.rank - updates.rank + indices.rank - 1
-    if reduction is None and depth:
+    drops = policy == "IGNORE" and depth > 0
+    if reduction is None and depth and not drops:
         return b.ScatterND(x, indices, updates)
     sizes, count = b.sizes(x), prod(b.sizes(indices)[:-1])
-    flat = b.reshape(indices, [count, depth])
-    rows = b.full([count], 0, INT64) if not depth else b.Gather(flat, 0, axis=1)
-    for axis in range(1, depth):
-        rows = rows * sizes[axis] + b.Gather(flat, axis, axis=1)
+    flat, updates = b.reshape(indices, [count, depth]), b.reshape(updates, [count, *sizes[depth:]])
+    rows = flat_positions(b, flat, sizes[:depth]) if depth else b.full([count], 0, INT64)
+    if drops:
+        is_inside = _is_inside(b, flat, x)
+        rows, updates = (b.Compress(each, is_inside, axis=0) for each in (rows, updates))
     table = b.reshape(x, [prod(sizes[:depth]), *sizes[depth:]])
-    y = scatter_rows(b, table, rows, b.reshape(updates, [count, *sizes[depth:]]), reduction)
-    return b.reshape(y, sizes)
+    return b.reshape(scatter_rows(b, table, rows, updates, reduction), sizes)
+
+
+def _tensor_scatter(reduction: str | None, negates: bool = False) -> Lowering:
+    def lower(
+        b: Converter,
+        x: OnnxValue,
+        indices: OnnxValue,
+        updates: OnnxValue,
+        *,
+        bad_indices_policy: str = "",
+    ) -> OnnxValue:
+        updates = 0 - updates if negates else updates
+        return _scatter_nd(b, x, indices, updates, reduction, bad_indices_policy)
+
+    return lower
 
 
 family(
-    TensorScatterUpdate=lambda b, x, indices, updates: _scatter_nd(b, x, indices, updates, None),
-    TensorScatterAdd=lambda b, x, indices, updates: _scatter_nd(b, x, indices, updates, "add"),
-    TensorScatterSub=lambda b, x, indices, updates: _scatter_nd(b, x, indices, 0 - updates, "add"),
-    TensorScatterMax=lambda b, x, indices, updates: _scatter_nd(b, x, indices, updates, "max"),
-    TensorScatterMin=lambda b, x, indices, updates: _scatter_nd(b, x, indices, updates, "min"),
+    TensorScatterUpdate=_tensor_scatter(None),
+    TensorScatterAdd=_tensor_scatter("add"),
+    TensorScatterSub=_tensor_scatter("add", negates=True),
+    TensorScatterMax=_tensor_scatter("max"),
+    TensorScatterMin=_tensor_scatter("min"),
 )
 
 
 @lowers("ScatterNd")
-def scatter_nd(b: Converter, indices: OnnxValue, updates: OnnxValue, shape: OnnxValue) -> OnnxValue:
+def scatter_nd(
+    b: Converter,
+    indices: OnnxValue,
+    updates: OnnxValue,
+    shape: OnnxValue,
+    *,
+    bad_indices_policy: str = "",
+) -> OnnxValue:
     require(updates.dtype.bits, "ONNX cannot add up the strings that share an index")
     zeros = b.full(b.items(shape), 0, updates.dtype)
-    return _scatter_nd(b, zeros, indices, updates, "add")
+    return _scatter_nd(b, zeros, indices, updates, "add", bad_indices_policy)
 
 
 @lowers("Where")
@@ -145,6 +203,5 @@ def dynamic_partition(
 def dynamic_stitch(b: Converter, indices: list[OnnxValue], data: list[OnnxValue]) -> OnnxValue:
     rows = concatenated(b, [as_rows(b, each, each) for each in indices], 0)
     updates = concatenated(b, [as_rows(b, x, each) for x, each in zip(data, indices)], 0)
-    count = b.cast(b.ReduceMax(b.Concat(rows, [-1], axis=0), keepdims=0), INT64) + 1
-    zeros = b.zeros([count, *b.sizes(updates)[1:]], updates.dtype)
+    zeros = b.zeros([largest(b, rows + 1), *b.sizes(updates)[1:]], updates.dtype)
     return scatter_rows(b, zeros, rows, updates, None)

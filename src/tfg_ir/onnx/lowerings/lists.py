@@ -23,9 +23,9 @@ from tfg_ir.onnx.graph import (
     with_parts,
 )
 from tfg_ir.onnx.lowerings.complex import Complex
+from tfg_ir.onnx.lowerings.indexing import largest
 from tfg_ir.onnx.lowerings.list_forms import TensorList, from_items, from_rows, reserved
 from tfg_ir.onnx.lowerings.ragged_lists import Ragged, RaggedList, variant_list_lowering
-from tfg_ir.onnx.lowerings.sparse import largest
 from tfg_ir.onnx.table import Lowering, Operands, lowers
 
 

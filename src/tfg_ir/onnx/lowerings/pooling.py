@@ -23,7 +23,7 @@ from tfg_ir.onnx.lowerings.windows import (
 )
 from tfg_ir.onnx.table import lowers
 from tfg_ir.ops.kernels.storage import lowest_finite
-from tfg_ir.ops.kernels.windows import spatial
+from tfg_ir.ops.kernels.windows import same_padding, spatial
 
 
 def _lowest(dtype: DType) -> Any:
@@ -178,7 +178,12 @@ def patches(
 ) -> OnnxValue:
     layout = "NHWC" if b.node.is_a("ExtractImagePatches") else "NDHWC"
     size = spatial(ksizes, layout, 1, "window sizes")
-    y = _patches(b, with_rank(x, len(layout)), Sliding.of(size, strides, padding, layout, rates))
+    x, sliding = with_rank(x, len(layout)), Sliding.of(size, strides, padding, layout, rates)
+    for length, span, step in zip(x.dims[1:], size, sliding.strides) if padding == "SAME" else ():
+        # Of the sizes that are unknown, a multiple of the stride leaves the widest gap.
+        pads = same_padding(length if isinstance(length, int) else step, span, step, len(size))
+        require(pads, "3-D patches with gaps between them are exported only with VALID padding")
+    y = _patches(b, x, sliding)
     last = y.rank - 1
     y = b.transpose(y, [0, *range(1, last, 2), *range(2, last, 2), last])
     sizes: list[Int] = b.sizes(y)

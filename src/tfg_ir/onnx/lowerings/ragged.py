@@ -9,9 +9,8 @@ from functools import reduce
 from tfg_ir.ir.types import INT64
 from tfg_ir.onnx.converter import Converter
 from tfg_ir.onnx.graph import Int, OnnxValue, require
-from tfg_ir.onnx.lowerings.indexing import scatter_rows
+from tfg_ir.onnx.lowerings.indexing import largest, scatter_rows
 from tfg_ir.onnx.lowerings.reductions import count_true
-from tfg_ir.onnx.lowerings.sparse import largest
 from tfg_ir.onnx.table import lowers
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from tfg_ir.ir.types import FLOAT32, INT64
 from tfg_ir.onnx.converter import Converter
 from tfg_ir.onnx.graph import Int, OnnxValue, require
+from tfg_ir.onnx.lowerings.elementwise import round_half_up
 from tfg_ir.onnx.lowerings.windows import from_channels_first, to_channels_first, with_rank
 from tfg_ir.onnx.table import lowers
 from tfg_ir.ops.kernels import resizing as kernels
@@ -135,8 +136,7 @@ def resize_nearest(
     for axis, new in zip(_AXES, b.items(size, 2)):
         steps = _steps(b, new) + 0.5 if half_pixel_centers else _steps(b, new)
         places = steps * _scale(b, b.size(x, axis), new, align_corners)
-        floor = b.Floor(places)
-        nearest = floor + b.cast(places - floor >= 0.5, FLOAT32) if align_corners else floor
+        nearest = round_half_up(b, places) if align_corners else b.Floor(places)
         x = _pixels(b, x, nearest, axis)
     return from_channels_first(b, x)
 

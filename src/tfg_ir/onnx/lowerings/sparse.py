@@ -7,20 +7,16 @@ from itertools import accumulate
 
 from tfg_ir.ir.types import INT32, INT64
 from tfg_ir.onnx.converter import Converter
-from tfg_ir.onnx.graph import OnnxValue
+from tfg_ir.onnx.graph import OnnxValue, require
 from tfg_ir.onnx.lowerings.array import reversed_along
-from tfg_ir.onnx.lowerings.indexing import scatter_rows
+from tfg_ir.onnx.lowerings.indexing import flat_positions, largest, scatter_rows
 from tfg_ir.onnx.lowerings.reductions import count_true, reduced, top_k
 from tfg_ir.onnx.table import Lowering, family, lowers
 
 
 def _positions(b: Converter, indices: OnnxValue, shape: OnnxValue) -> OnnxValue:
     """Return where each row of coordinates lies in the flattened dense tensor."""
-    indices, sizes = b.cast(indices, INT64), b.items(shape, _rank(indices, shape))
-    positions = b.Gather(indices, 0, axis=1)
-    for axis, size in list(enumerate(sizes))[1:]:
-        positions = positions * size + b.Gather(indices, axis, axis=1)
-    return positions
+    return flat_positions(b, b.cast(indices, INT64), b.items(shape, _rank(indices, shape)))
 
 
 def _rank(indices: OnnxValue, shape: OnnxValue) -> int | None:
@@ -31,12 +27,6 @@ def _rank(indices: OnnxValue, shape: OnnxValue) -> int | None:
 def _ascending(b: Converter, keys: OnnxValue) -> OnnxValue:
     """Return the stable order that sorts a vector of integers that are not negative."""
     return top_k(b, -keys, b.size(keys, 0))[1]
-
-
-def largest(b: Converter, counts: OnnxValue) -> OnnxValue:
-    """Return the largest of some counts, or 0 if there are none."""
-    flat = b.reshape(b.cast(counts, INT64), [-1])
-    return b.ReduceMax(b.Concat(flat, [0], axis=0), keepdims=0)
 
 
 def compacted(b: Converter, values: OnnxValue, is_kept: OnnxValue) -> tuple[OnnxValue, ...]:
@@ -197,10 +187,10 @@ def set_operation(
         count_true(b, b.Equal(b.Unsqueeze(ordered, [-1]), b.Unsqueeze(x, [-2]))) > 0
         for x in (first, second)
     )
+    operation = set_operation.lower()
     kept = {"a-b": ~in_second, "b-a": ~in_first, "intersection": in_first & in_second}
-    return compacted(
-        b, ordered, is_new if set_operation == "union" else is_new & kept[set_operation]
-    )
+    require(operation in (*kept, "union"), f"the operation {set_operation!r} is unknown")
+    return compacted(b, ordered, is_new if operation == "union" else is_new & kept[operation])
 
 
 @lowers("CTCGreedyDecoder")

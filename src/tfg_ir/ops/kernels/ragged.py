@@ -25,6 +25,11 @@ def splits_of(lengths: Any) -> Array:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
+def _uniform_splits(shape: tuple[int, ...]) -> list[Array]:
+    """Return the row splits of each axis of a dense tensor but the first."""
+    return [np.arange(math.prod(shape[:axis]) + 1) * shape[axis] for axis in range(1, len(shape))]
+
+
 def row_lengths(splits: Array, total: int) -> Array:
     """Return the length of each row, or raise unless the rows hold `total` values."""
     lengths = np.diff(ranked(splits, 1, "the row splits").astype(np.int64))
@@ -67,20 +72,17 @@ def ragged_range(*bounds: Array, T: DType) -> tuple[Array, Array]:
 def gather(
     splits: list[Array], values: Array, indices: Array, *, OUTPUT_RAGGED_RANK: int
 ) -> tuple[list[Array], Array]:
-    rank = max(indices.ndim - 1, 0) + len(splits)
+    rank = indices.ndim - 1 + len(splits)
     require(rank == OUTPUT_RAGGED_RANK, f"the result has a ragged rank of {rank}")
     reserve([math.prod(filter(None, indices.shape))], np.int64)
     nested = _nested_lengths(splits, values)
     chosen = in_range(indices, len(nested[0])).ravel()
-    results = [
-        np.arange(math.prod(indices.shape[:axis]) + 1) * indices.shape[axis]
-        for axis in range(1, indices.ndim)
-    ]
+    results = _uniform_splits(indices.shape)
     for starts, lengths in zip(splits, nested):
         rows, columns = places_in_rows(lengths[chosen])
         results.append(splits_of(lengths[chosen]))
         chosen = starts[chosen][rows] + columns
-    return results, gather_along(values, chosen, 0, 0)
+    return results if indices.ndim else results[1:], gather_along(values, chosen, 0, 0)
 
 
 def _coordinates(nested: Sequence[Array]) -> tuple[list[Array], list[int]]:
@@ -231,10 +233,7 @@ def from_variant(
     else:
         filled = [part.values for part in parts if len(min_rank(part.values, 1))]
         values = concatenate(filled or [parts[0].values], 0)
-    splits = [
-        np.arange(math.prod(encoded.shape[:axis]) + 1) * encoded.shape[axis]
-        for axis in range(1, encoded.ndim)
-    ]
+    splits = _uniform_splits(encoded.shape)
     splits.append(splits_of([len(part) for part in parts]))
     for level in range(rank):
         lengths = [np.diff(part.splits[level]) for part in parts]
