@@ -55,13 +55,13 @@ def _matmul(node: _Node) -> int:
 
 
 def _einsum(node: _Node) -> int:
-    terms = str(node.op.attrs.get("equation")).replace(" ", "").partition("->")[0].split(",")
+    from tfg_ir.ops.equations import Equation, labels_of
+
+    terms = Equation.of(str(node.op.attrs.get("equation")).replace(" ", "")).terms
     sizes: dict[str | int, int] = {}
     for term, value in zip(terms, node.op.inputs):
         dims = node.dims(value)
-        before, _, after = term.partition("...")
-        labels: list[str | int] = [*before, *range(len(dims) - len(before + after), 0, -1), *after]
-        for label, size in zip(labels, dims):
+        for label, size in zip(labels_of(term, len(dims)), dims):
             sizes[label] = max(size, sizes.get(label, 0))
     return len(terms) * math.prod(sizes.values())
 

@@ -7,8 +7,8 @@ from math import prod
 
 from tfg_ir.onnx.converter import Converter
 from tfg_ir.onnx.graph import Int, OnnxValue
-from tfg_ir.onnx.lowerings.windows import is_channels_first
 from tfg_ir.onnx.table import family, lowers
+from tfg_ir.ops.kernels.windows import is_channels_first
 
 
 @lowers("SpaceToDepth")

@@ -14,14 +14,13 @@ from tfg_ir.onnx.graph import Int, OnnxValue, require
 from tfg_ir.onnx.lowerings.windows import (
     Sliding,
     from_channels_first,
-    is_channels_first,
     padded,
     to_channels_first,
     with_rank,
     zero_padding,
 )
 from tfg_ir.onnx.table import lowers
-from tfg_ir.ops.kernels.windows import channels_first_order
+from tfg_ir.ops.kernels.windows import channels_first_order, data_format_of, is_channels_first
 from tfg_ir.ops.shapes.sizes import Size
 
 SlidingMaker = Callable[[Sequence[Int]], Sliding]
@@ -154,8 +153,7 @@ def convolve_batches(
 ) -> OnnxValue:
     rank = len(strides)
     require(rank in (4, 5), "it must have 2 or 3 spatial axes")
-    space = "DHW"[5 - rank :]
-    layout = f"NC{space}" if data_format == "CHANNELS_FIRST" else f"N{space}C"
+    layout = data_format_of(rank, data_format == "CHANNELS_FIRST")
     sliding_for = partial(
         Sliding.of,
         strides=strides,

@@ -13,11 +13,11 @@ from tfg_ir.onnx.graph import OnnxValue, require
 from tfg_ir.onnx.lowerings.convolution import convolve
 from tfg_ir.onnx.lowerings.windows import (
     from_channels_first,
-    is_channels_first,
     padded,
     to_channels_first,
 )
 from tfg_ir.onnx.table import Operands, find_lowering, lowers
+from tfg_ir.ops.kernels.windows import data_format_of, is_channels_first
 
 _ACTIVATIONS = ("Relu", "Relu6", "Elu", "Tanh", "Sigmoid")
 
@@ -168,8 +168,7 @@ def batch_norm(
     is_training: bool,
 ) -> Sequence[OnnxValue]:
     if x.shape is not None and x.rank in (4, 5):  # its kernels take either rank with any format
-        space = "DHW"[5 - x.rank :]
-        data_format = f"NC{space}" if is_channels_first(data_format) else f"N{space}C"
+        data_format = data_format_of(x.rank, is_channels_first(data_format))
     image, running = b.cast(to_channels_first(b, x, data_format), scale.dtype), [mean, variance]
     if is_training:
         axes = [0, *range(2, image.rank)]

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-import re
 from functools import partial
 from string import ascii_lowercase
+from typing import TYPE_CHECKING
 
 from tfg_ir.ir.types import INT32, DType
 from tfg_ir.onnx.builder import Step
@@ -13,6 +13,9 @@ from tfg_ir.onnx.converter import Converter
 from tfg_ir.onnx.graph import OnnxValue
 from tfg_ir.onnx.lowerings.reductions import reduced
 from tfg_ir.onnx.table import family, lowers
+
+if TYPE_CHECKING:
+    from tfg_ir.ops.equations import Label
 
 
 def _adjoint(b: Converter, x: OnnxValue, is_wanted: bool = True) -> OnnxValue:
@@ -42,15 +45,11 @@ def batch_matmul(
 def einsum(b: Converter, inputs: list[OnnxValue], *, equation: str) -> OnnxValue:
     """Most equations are a MatMul, which runtimes have faster kernels for than they have for
     Einsum."""
-    *terms, result = re.split(",|->", equation.replace(" ", ""))
-    spare = [x.rank - len(t.replace("...", "")) for t, x in zip(terms, inputs, strict=True)]
-    batch = [f"...{i}" for i in range(max(spare))]
+    from tfg_ir.ops.equations import Equation, labels_of
 
-    def labels(term: str, count: int) -> list[str]:
-        before, ellipsis, after = term.partition("...")
-        return [*before, *batch[len(batch) - count :] * bool(ellipsis), *after]
-
-    operands, wanted = list(map(labels, terms, spare)), labels(result, len(batch))
+    parsed = Equation.of(equation.replace(" ", ""))
+    operands = [labels_of(term, x.rank) for term, x in zip(parsed.terms, inputs, strict=True)]
+    wanted = parsed.result_labels(max(sum(isinstance(n, int) for n in axes) for axes in operands))
     if any(len(set(axes)) < len(axes) for axes in operands):
         letters = dict(
             zip(dict.fromkeys(label for axes in operands for label in axes), ascii_lowercase)
@@ -67,8 +66,13 @@ def einsum(b: Converter, inputs: list[OnnxValue], *, equation: str) -> OnnxValue
 
 
 def _contracted(
-    b: Converter, x: OnnxValue, left: list[str], y: OnnxValue, right: list[str], wanted: list[str]
-) -> tuple[OnnxValue, list[str]]:
+    b: Converter,
+    x: OnnxValue,
+    left: list[Label],
+    y: OnnxValue,
+    right: list[Label],
+    wanted: list[Label],
+) -> tuple[OnnxValue, list[Label]]:
     """Return the product of two operands, and the labels of its axes."""
     rows, columns = (
         [n for n in own if n not in other] for own, other in ((left, right), (right, left))
@@ -79,7 +83,7 @@ def _contracted(
     shared = [n for n in wanted if n in left and n in right]
     summed = [n for n in left if n in right and n not in wanted]
 
-    def arranged(v: OnnxValue, axes: list[str], groups: list[list[str]]) -> OnnxValue:
+    def arranged(v: OnnxValue, axes: list[Label], groups: list[list[Label]]) -> OnnxValue:
         sizes = dict(zip(axes, b.sizes(v)))
         moved = b.transpose(v, [axes.index(n) for group in groups for n in group])
         if all(len(group) == 1 for group in groups):

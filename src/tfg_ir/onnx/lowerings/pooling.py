@@ -15,7 +15,6 @@ from tfg_ir.onnx.graph import Int, OnnxValue, require
 from tfg_ir.onnx.lowerings.windows import (
     Sliding,
     from_channels_first,
-    is_channels_first,
     padded,
     to_channels_first,
     with_rank,
@@ -23,7 +22,7 @@ from tfg_ir.onnx.lowerings.windows import (
 )
 from tfg_ir.onnx.table import lowers
 from tfg_ir.ops.kernels.storage import lowest_finite
-from tfg_ir.ops.kernels.windows import same_padding, spatial
+from tfg_ir.ops.kernels.windows import is_channels_first, same_padding, spatial
 
 
 def _lowest(dtype: DType) -> Any:

@@ -11,7 +11,7 @@ from tfg_ir.onnx.converter import Converter
 from tfg_ir.onnx.graph import Int, OnnxValue
 from tfg_ir.onnx.lowerings.indexing import as_rows, scatter_rows
 from tfg_ir.onnx.table import lowers
-from tfg_ir.ops.kernels.storage import lowest_finite
+from tfg_ir.ops.kernels.storage import highest_finite, lowest_finite
 
 _SCATTERS = {"Sum": "add", "Prod": "mul", "Max": "max", "Min": "min"}
 
@@ -19,8 +19,7 @@ _SCATTERS = {"Sum": "add", "Prod": "mul", "Max": "max", "Min": "min"}
 def _identity(how: str, dtype: DType) -> Any:
     if how in ("Sum", "Prod"):
         return int(how == "Prod")
-    lowest = lowest_finite(dtype, dtype.numpy)
-    return lowest if how == "Max" else -lowest if dtype.is_float else ~lowest
+    return (lowest_finite if how == "Max" else highest_finite)(dtype, dtype.numpy)
 
 
 def _combined(

@@ -8,15 +8,15 @@ from typing import Any, Self, TypeAlias
 
 from tfg_ir.onnx.converter import Converter
 from tfg_ir.onnx.graph import Int, OnnxValue, require
-from tfg_ir.ops.kernels.windows import channels_first_order, channels_last_order, spatial
+from tfg_ir.ops.kernels.windows import (
+    channels_first_order,
+    channels_last_order,
+    is_channels_first,
+    spatial,
+)
 
 Pads: TypeAlias = list[tuple[Int, Int]]
 """Before and after, for each spatial axis."""
-
-
-def is_channels_first(data_format: str) -> bool:
-    require(data_format in ("NHWC", "NCHW", "NDHWC", "NCDHW"), f"ONNX has no layout {data_format}")
-    return data_format[1] == "C"
 
 
 def with_rank(x: OnnxValue, rank: int) -> OnnxValue:

@@ -13,6 +13,7 @@ from tfg_ir.ir.types import DType, Shape, is_compatible
 from tfg_ir.messages import counted
 from tfg_ir.ops.kernels.checks import (
     broadcast_shape,
+    distinct_axes,
     min_rank,
     ranked,
     require,
@@ -187,9 +188,8 @@ def invert_permutation(x: Array) -> Array:
 
 @kernel("ReverseV2", mode=Mode.VIEW)
 def reverse(x: Array, axis: Array) -> Array:
-    axes = [valid_axis(number, x.ndim) for number in vector(axis, "the axes")]
-    require(len(set(axes)) == len(axes), "an axis is repeated")
-    return np.flip(x, tuple(axes)) if axes else x
+    axes = distinct_axes(vector(axis, "the axes"), x.ndim)
+    return np.flip(x, axes) if axes else x
 
 
 @kernel("Reverse", mode=Mode.VIEW)

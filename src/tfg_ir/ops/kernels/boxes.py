@@ -11,10 +11,9 @@ import numpy as np
 
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import FLOAT32, DType
-from tfg_ir.ops.kernels.checks import ranked, require, reserve_work, scalar
+from tfg_ir.ops.kernels.checks import WORK_OF_A_STEP, ranked, require, reserve_work, scalar
 from tfg_ir.ops.kernels.storage import zeros
 from tfg_ir.ops.kernels.table import Mode, kernel
-from tfg_ir.ops.kernels.windows import WORK_OF_A_STEP
 
 
 def _overlaps(corners: Array, one: int, others: list[int]) -> Array:

@@ -56,6 +56,11 @@ def to_integer(x: Array, dtype: np.dtype[Any]) -> Any:
     return whole.astype(dtype)
 
 
+def round_away(x: Any) -> Any:
+    """Round halves away from zero, as C's `round` does."""
+    return np.trunc(np.asarray(x, np.float64) + np.copysign(0.5, x)).astype(np.float32)
+
+
 @kernel("Bitcast")
 def bitcast(x: Array, *, T: DType, type: DType) -> Array:
     require(T.bits >= 8 and type.bits >= 8, "both dtypes must take whole bytes")

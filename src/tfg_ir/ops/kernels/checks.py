@@ -19,6 +19,8 @@ MAX_RANK = 32
 
 MAX_KERNEL_WORK = 10**11
 """Multiply-adds of one op."""
+WORK_OF_A_STEP = 100_000
+"""The least cost of one iteration of a Python loop, in multiply-adds."""
 
 _MAX_VIEW_ELEMENTS = 2**58
 
@@ -90,6 +92,19 @@ def valid_axis(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         raise EvaluationError(f"axis {axis} is out of range for rank {rank}")
     return axis % rank
+
+
+def distinct_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
+    """Return the axes, counted from the front, or raise if one is repeated."""
+    found = tuple(valid_axis(axis, rank) for axis in axes)
+    require(len(set(found)) == len(found), "an axis is repeated")
+    return found
+
+
+def require_no_nan(*arrays: Array) -> None:
+    """Refuse NaN, for an op that compares its inputs."""
+    has_nan = any(x.dtype.kind not in "Obiu" and np.isnan(x).any() for x in arrays)
+    require(not has_nan, "the result for NaN depends on the platform")
 
 
 def in_range(indices: Array, size: int, what: str = "index") -> Array:

@@ -12,7 +12,7 @@ from tfg_ir.ir.tensors import Array
 from tfg_ir.ops.kernels.checks import ranked, require, reserve, vector
 from tfg_ir.ops.kernels.storage import reshaped, splat, zeros
 from tfg_ir.ops.kernels.table import Mode, kernel
-from tfg_ir.ops.kernels.windows import Window, from_channels_last, to_channels_last
+from tfg_ir.ops.kernels.windows import Window, data_format_of, from_channels_last, to_channels_last
 
 _F = TypeVar("_F", bound=Callable[..., Array])
 WindowMaker = Callable[[Array, Array], Window]
@@ -96,7 +96,7 @@ def convolve_batches(
     require(data_format == "CHANNELS_LAST", "TensorFlow's CPU kernel takes only CHANNELS_LAST")
     batch = ranked(x, batch_dims + filters.ndim - 1).shape[:batch_dims]
     require(x.shape[-1] == groups * filters.shape[-2], "the groups do not match the channels")
-    layout = "NHWC" if filters.ndim == 4 else "NDHWC"
+    layout = data_format_of(filters.ndim, is_first=False)
     options = strides, padding, layout, dilations or None, explicit_paddings
     images = reshaped(x, (math.prod(batch), *x.shape[batch_dims:]))
     require(filters.size, "the filter is empty")

@@ -12,7 +12,8 @@ from tfg_ir.errors import EvaluationError, FormatError
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import DType, Shape
 from tfg_ir.messages import counted
-from tfg_ir.ops.kernels.checks import ranked, require, reserve, vector
+from tfg_ir.ops.kernels.checks import ranked, require, reserve, scalar, vector
+from tfg_ir.ops.kernels.sparse import sparse_rows
 from tfg_ir.ops.kernels.strings import as_bytes
 from tfg_ir.ops.kernels.table import kernel
 from tfg_ir.proto.wire import DELIMITED, Buffer, delimited, read_varint, scan, varint
@@ -119,10 +120,8 @@ def _ragged(examples: list[Example], key: bytes, dtype: DType) -> tuple[Array, A
 
 def _sparse(examples: list[Example], key: bytes, dtype: DType) -> tuple[Array, Array, Array]:
     values, splits = _ragged(examples, key, dtype)
-    lengths = np.diff(splits)
-    rows = np.repeat(np.arange(len(examples)), lengths)
-    indices = np.stack([rows, np.arange(len(rows)) - splits[rows]], 1)
-    return indices, values, np.array([len(examples), lengths.max(initial=0)])
+    indices, shape = sparse_rows(np.diff(splits))
+    return indices, values, shape
 
 
 @kernel("ParseExampleV2")
@@ -189,7 +188,7 @@ def parse_batch(
     sparse_types: list[DType],
     dense_shapes: list[Shape],
 ) -> tuple[list[Array], ...]:
-    sparse, dense = ([ranked(k, 0, "a key").item() for k in ks] for ks in (sparse_keys, dense_keys))
+    sparse, dense = ([scalar(k, "a key") for k in ks] for ks in (sparse_keys, dense_keys))
     batch = ranked(serialized, 1, "the examples")
     return _parse_without_ragged(batch, names, sparse, dense, defaults, sparse_types, dense_shapes)
 

@@ -14,6 +14,7 @@ from tfg_ir.ops.kernels.checks import (
     min_rank,
     ranked,
     require,
+    require_no_nan,
     reserve,
     scalar,
     valid_axis,
@@ -53,16 +54,20 @@ def gather(
     return gather_along(params, indices, number, batch_dims)
 
 
-def _flat_positions(indices: Array, shape: tuple[int, ...]) -> Array:
-    """Return rows of coordinates into the leading axes of `shape`, as positions in those
-    flattened."""
+def flat_positions(indices: Array, sizes: tuple[int, ...]) -> Array:
+    """Return where each row of coordinates lies in a flattened tensor of these sizes."""
+    positions = zeros(indices.shape[:-1], np.int64)
+    for axis, size in enumerate(sizes):
+        positions *= size
+        positions += in_range(indices[..., axis], size).astype(np.int64)
+    return positions
+
+
+def _slice_positions(indices: Array, shape: tuple[int, ...]) -> Array:
+    """Return the flat positions for coordinates that index only the leading axes of `shape`."""
     depth = indices.shape[-1]
     require(depth <= min(len(shape), 7), f"an index of {counted(depth, 'number')} is too long")
-    positions = zeros(indices.shape[:-1], np.int64)
-    for axis in range(depth):
-        positions *= shape[axis]
-        positions += in_range(indices[..., axis], shape[axis]).astype(np.int64)
-    return positions
+    return flat_positions(indices, shape[:depth])
 
 
 def _as_rows(x: Array, depth: int) -> Array:
@@ -85,7 +90,7 @@ def gather_nd(params: Array, indices: Array, *, bad_indices_policy: str = "") ->
         result = zeros(shape, params.dtype)
         result[kept] = gather_nd(params, indices[kept])
         return result
-    positions = _flat_positions(indices, params.shape)
+    positions = _slice_positions(indices, params.shape)
     require(params.size or not positions.size, "cannot gather from an empty tensor")
     return _as_rows(params, depth)[positions.ravel()].reshape(shape)
 
@@ -104,7 +109,7 @@ def scattered(
     require(is_consistent, "the indices or the updates are empty")
     if (kept := _kept(indices, target.shape, policy)) is not None and target.size:
         indices, updates = indices[kept], updates[kept]
-    positions = _flat_positions(indices, target.shape).ravel()
+    positions = _slice_positions(indices, target.shape).ravel()
     result = _as_rows(target, depth).copy()
     rows = updates.reshape(len(positions), result.shape[1])
     if combine is None:
@@ -126,9 +131,8 @@ def scatter_nd(indices: Array, updates: Array, shape: Array, *, bad_indices_poli
 
 def _scatter(combine: Any) -> Any:
     def run(target: Array, indices: Array, updates: Array, *, bad_indices_policy: str) -> Array:
-        if combine in (np.minimum, np.maximum) and target.dtype.kind == "f":
-            has_nan = np.isnan(target).any() or np.isnan(updates).any()
-            require(not has_nan, "the result for NaN depends on the platform")
+        if combine in (np.minimum, np.maximum):
+            require_no_nan(target, updates)
         return scattered(target, indices, updates, combine, bad_indices_policy)
 
     return run

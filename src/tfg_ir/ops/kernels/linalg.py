@@ -69,19 +69,20 @@ def batch_matmul_without_broadcast(a: Array, b: Array, *, adj_x: bool, adj_y: bo
 
 @kernel("Einsum", mode=Mode.NUMERIC)
 def einsum(inputs: list[Array], *, equation: str) -> Any:
+    from tfg_ir.ops.equations import Equation, labels_of
+
     require(isinstance(equation, str) and _EQUATION.fullmatch(equation), "the equation is invalid")
-    *terms, result = re.split(",|->", equation)
+    terms, result = Equation.of(equation)
     require(len(terms) == len(inputs), f"the equation needs {counted(len(terms), 'input')}")
     sizes: dict[str, int] = {}
     batches = []
     for term, x in zip(terms, inputs):
-        before, ellipsis, after = term.partition("...")
-        spare = x.ndim - len(before + after)
-        require(spare == 0 or (spare > 0 and ellipsis), f"{term!r} does not fit {list(x.shape)}")
-        end = len(before) + spare
-        batches.append(x.shape[len(before) : end])
-        for label, size in zip(before + after, x.shape[: len(before)] + x.shape[end:]):
-            require(sizes.setdefault(label, size) == size, f"{label!r} has two sizes")
+        axes = labels_of(term, x.ndim)
+        require(len(axes) == x.ndim, f"{term!r} does not fit {list(x.shape)}")
+        batches.append(tuple(n for label, n in zip(axes, x.shape) if isinstance(label, int)))
+        for label, size in zip(axes, x.shape):
+            if isinstance(label, str):
+                require(sizes.setdefault(label, size) == size, f"{label!r} has two sizes")
     batch, labels = broadcast_shape(batches), result.replace("...", "")
     require(not batch or "..." in result, "the result has no ellipsis")
     require(len(set(labels) & set(sizes)) == len(labels), "a result label is unknown or repeated")

@@ -11,7 +11,7 @@ import numpy as np
 
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import DType
-from tfg_ir.ops.kernels.checks import ranked, require, reserve, vector
+from tfg_ir.ops.kernels.checks import ranked, require, require_no_nan, reserve, vector
 from tfg_ir.ops.kernels.storage import lowest_finite, zeros
 from tfg_ir.ops.kernels.table import Mode, kernel
 from tfg_ir.ops.kernels.windows import Window, from_channels_last, spatial, to_channels_last
@@ -21,7 +21,7 @@ def _largest(views: Any, dtype: DType) -> Array:
     """Return the maximum of the views, starting from the lowest finite value as TensorFlow does."""
     first = next(views)
     result: Array = reduce(np.maximum, views, np.maximum(first, lowest_finite(dtype, first.dtype)))
-    require(not np.isnan(result).any(), "the largest of NaNs depends on the platform")
+    require_no_nan(result)
     return result
 
 
@@ -66,7 +66,7 @@ def max_pool_with_positions(
     size = spatial(ksize, "NHWC", 1, "window sizes")
     window = Window(ranked(x, 4).shape[1:3], size, strides, padding)
     require(x.size, "the input is empty")
-    require(not np.isnan(x).any(), "the largest of NaNs depends on the platform")
+    require_no_nan(x)
     shape = reserve((len(x) if include_batch_in_index else 1, *x.shape[1:]), np.int64)
     positions = window.pad(np.arange(math.prod(shape)).reshape(shape), -1)
     largest = zeros((len(x), *window.output, x.shape[3]), x.dtype)

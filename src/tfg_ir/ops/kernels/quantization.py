@@ -9,16 +9,12 @@ import numpy as np
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import FLOAT32, DType
 from tfg_ir.messages import counted
-from tfg_ir.ops.kernels.checks import min_rank, ranked, require, same_shape, scalar
+from tfg_ir.ops.kernels.casts import round_away
+from tfg_ir.ops.kernels.checks import min_rank, ranked, require, require_no_nan, same_shape, scalar
 from tfg_ir.ops.kernels.storage import converted, float_info, flushed
 from tfg_ir.ops.kernels.table import Mode, kernel
 
 _HALF = np.float32(0.5)
-
-
-def round_away(x: Any) -> Any:
-    """Round halves away from zero, as C's `round` does."""
-    return np.trunc(np.asarray(x, np.float64) + np.copysign(0.5, x)).astype(np.float32)
 
 
 @kernel("Dequantize", mode=Mode.NUMERIC)
@@ -50,7 +46,7 @@ def dequantize(
 def _fake_quantize(x: Array, low: Any, high: Any, num_bits: int, narrow_range: bool) -> Any:
     require(2 <= num_bits <= 16, "num_bits must be from 2 to 16")
     require(np.all(low < high), "the minimum must be below the maximum")
-    require(not np.isnan(x).any(), "the result for NaN depends on the platform")
+    require_no_nan(x)
     least, most = np.float32(narrow_range), np.float32(2**num_bits - 1)
     step, steps_per_unit = (high - low) / (most - least), (most - least) / (high - low)
     # The range is moved so that zero is one of its steps.
@@ -127,7 +123,7 @@ def quantize_and_dequantize(
     count = num_bits if bits is None else scalar(bits, "num_bits")
     require(0 < count < 63 - signed_input, f"num_bits cannot be {count}")
     require(-1 <= axis < x.ndim, f"axis {axis} is out of range")
-    require(not np.isnan(x).any(), "the result for NaN depends on the platform")
+    require_no_nan(x)
     half = 2 ** (count - 1)
     levels = (narrow_range - half, half - 1) if signed_input else (0, 2 * half - 1)
     if range_given:

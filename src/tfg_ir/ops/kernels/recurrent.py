@@ -8,13 +8,20 @@ import numpy as np
 
 from tfg_ir.ir.tensors import Array
 from tfg_ir.messages import counted
-from tfg_ir.ops.kernels.checks import ranked, require, reserve_work, scalar, vector
+from tfg_ir.ops.kernels.checks import (
+    WORK_OF_A_STEP,
+    ranked,
+    require,
+    require_no_nan,
+    reserve_work,
+    scalar,
+    vector,
+)
 from tfg_ir.ops.kernels.elementwise import sigmoid
 from tfg_ir.ops.kernels.linalg import matmul
 from tfg_ir.ops.kernels.sparse import sparse_rows
 from tfg_ir.ops.kernels.storage import zeros
 from tfg_ir.ops.kernels.table import Mode, kernel
-from tfg_ir.ops.kernels.windows import WORK_OF_A_STEP
 
 _LSTM_OUTPUTS = 7
 
@@ -105,7 +112,7 @@ def decode_greedily(
     require(logits.size, "the input is empty")
     require(max(vector(lengths, "the lengths", batch)) <= steps, "a sequence is too long")
     require(-classes <= blank_index < classes, f"the blank index {blank_index} is out of range")
-    require(not np.isnan(logits).any(), "the largest of NaNs depends on the platform")
+    require_no_nan(logits)
     labels, is_inside = logits.argmax(2).T, np.arange(steps) < lengths[:, None]
     kept = is_inside & (labels != blank_index % classes)
     if merge_repeated:

@@ -12,10 +12,12 @@ from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import DType
 from tfg_ir.messages import counted
 from tfg_ir.ops.kernels.checks import (
+    distinct_axes,
     in_range,
     min_rank,
     ranked,
     require,
+    require_no_nan,
     reserve,
     scalar,
     valid_axis,
@@ -35,8 +37,7 @@ def _reduction(reduce: Callable[[Array, Axes], Any], is_identity: bool = True) -
     def run(x: Array, indices: Array, *, keep_dims: bool) -> Any:
         require(indices.ndim <= 1, "the axes must be a scalar or a vector")
         require(indices.size <= x.ndim, f"there are too many axes for rank {x.ndim}")
-        axes = tuple(valid_axis(axis, x.ndim) for axis in indices.ravel().tolist())
-        require(len(set(axes)) == len(axes), "an axis is repeated")
+        axes = distinct_axes(indices.ravel().tolist(), x.ndim)
         shape = [1 if i in axes else n for i, n in enumerate(x.shape) if keep_dims or i not in axes]
         reserve(shape, x.dtype)
         if is_identity and math.prod(x.shape[axis] for axis in axes) == 1:
@@ -85,11 +86,6 @@ family(
 )
 
 
-def _require_ordered(x: Array) -> None:
-    has_nan = x.dtype.kind == "f" and np.isnan(x).any()
-    require(not has_nan, "the place of a NaN in the order depends on the platform")
-
-
 def _position(find: Callable[..., Any]) -> Any:
     def run(x: Array, dimension: Array, *, output_type: DType) -> Any:
         axis = valid_axis(scalar(dimension, "the axis"), x.ndim)
@@ -134,7 +130,7 @@ def top_k(x: Array, k: Array, *, sorted: bool, index_type: DType) -> tuple[Array
     require(size - 1 <= np.iinfo(index_type.numpy).max, "the index may overflow")
     reserve(x.shape, np.int64)
     keys = computable(x)
-    _require_ordered(keys)
+    require_no_nan(keys)
     order = np.argsort(~keys if is_integer(x) else -keys, -1, "stable")[..., :count]
     return np.take_along_axis(x, order, -1), order
 
@@ -143,7 +139,7 @@ def top_k(x: Array, k: Array, *, sorted: bool, index_type: DType) -> tuple[Array
 def nth_element(x: Array, n: Array, *, reverse: bool) -> Array:
     place, size = scalar(n, "n"), min_rank(x, 1).shape[-1]
     require(0 <= place < size, f"n is {place}, but the last axis has {counted(size, 'element')}")
-    _require_ordered(x)
+    require_no_nan(x)
     return np.sort(x)[..., ~place if reverse else place]
 
 
@@ -158,7 +154,7 @@ def in_top_k(predictions: Array, targets: Array, k: Array) -> Any:
     require(targets.shape == (rows,), "there must be a target for each row")
     if not classes:
         return zeros([rows], bool)
-    _require_ordered(np.where(np.isinf(predictions), np.nan, predictions))
+    require_no_nan(np.where(np.isinf(predictions), np.nan, predictions))
     is_valid = (targets >= 0) & (targets < classes)
     chosen = predictions[np.arange(rows), np.where(is_valid, targets, 0)]
     return is_valid & ((predictions > chosen[:, None]).sum(1) < scalar(k, "k"))
@@ -169,9 +165,9 @@ def _search(side: Any) -> Any:
         ranked(sequences, 2, "the sorted input")
         require(len(ranked(values, 2, "the values")) == len(sequences), "the batch sizes differ")
         require(sequences.dtype.kind != "c", "complex numbers have no order")
-        _require_ordered(values)
+        require_no_nan(values)
         require((sequences[:, 1:] >= sequences[:, :-1]).all(), "the input is not sorted")
-        _require_ordered(sequences)
+        require_no_nan(sequences)
         result = zeros(values.shape, np.int64)
         for row in range(len(values) if values.size else 0):
             result[row] = np.searchsorted(sequences[row], values[row], side)
@@ -198,7 +194,7 @@ def unique_with_counts(x: Array, axes: Array | None = None) -> tuple[Array, Arra
     reserve(x.shape, "V64")
     keys = computable(x)
     require(x.dtype.kind != "c", "complex numbers are not supported")
-    _require_ordered(keys)
+    require_no_nan(keys)
     if x.ndim > 1:
         require(x.size, "the input is empty")
         # Number the elements, since NumPy compares neither slices of strings nor signed zeros.

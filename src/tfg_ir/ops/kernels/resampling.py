@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 
 from tfg_ir.ir.tensors import Array
-from tfg_ir.ops.kernels.casts import to_integer
-from tfg_ir.ops.kernels.checks import ranked, require, reserve, reserve_work, vector
-from tfg_ir.ops.kernels.quantization import round_away
+from tfg_ir.ops.kernels.casts import round_away, to_integer
+from tfg_ir.ops.kernels.checks import WORK_OF_A_STEP, ranked, require, reserve, reserve_work, vector
 from tfg_ir.ops.kernels.resizing import cubic, target_size, weighted
 from tfg_ir.ops.kernels.storage import converted
 from tfg_ir.ops.kernels.table import Mode, kernel
-from tfg_ir.ops.kernels.windows import WORK_OF_A_STEP
 
 Filter = tuple[float, Callable[[Array], Any]]
 """A radius, and the weight of a pixel at each distance within it."""

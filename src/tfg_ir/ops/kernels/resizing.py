@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfg_ir.ir.tensors import Array
+from tfg_ir.ops.kernels.casts import round_away
 from tfg_ir.ops.kernels.checks import in_range, ranked, require, reserve, reserve_work, vector
 from tfg_ir.ops.kernels.storage import converted
 from tfg_ir.ops.kernels.table import Mode, kernel
@@ -33,10 +34,6 @@ def _sources(old: int, new: int, align_corners: bool, half_pixel_centers: bool) 
     require(not (align_corners and half_pixel_centers), "the two alignments exclude each other")
     steps, scale = np.arange(new, dtype=np.float32), _scale(old, new, align_corners)
     return (steps + _HALF) * scale - _HALF if half_pixel_centers else steps * scale
-
-
-def _round_half_up(x: Array) -> Any:
-    return np.floor(x.astype(np.float64) + 0.5)
 
 
 def _pixels(x: Array, places: Array, axis: int) -> Array:
@@ -69,7 +66,7 @@ def resize_nearest(x: Array, size: Array, *, align_corners: bool, half_pixel_cen
     for axis, new in enumerate(target_size(x, size), 1):
         steps = np.arange(new, dtype=np.float32) + np.float32(half_pixel_centers / 2)
         places = steps * _scale(x.shape[axis], new, align_corners)
-        x = _pixels(x, _round_half_up(places) if align_corners else np.floor(places), axis)
+        x = _pixels(x, round_away(places) if align_corners else np.floor(places), axis)
     return x
 
 
@@ -153,7 +150,7 @@ def crop_and_resize(
             outside.append(~((places >= 0) & (places <= old - 1)))
             places = np.where(outside[-1], np.float32(0), places)
             if method == "nearest":
-                crop = _pixels(crop, _round_half_up(places), axis)
+                crop = _pixels(crop, round_away(places), axis)
             else:
                 crop = _interpolate(crop, places, axis)
         result[i] = crop

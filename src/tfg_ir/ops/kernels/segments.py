@@ -8,16 +8,24 @@ import numpy as np
 
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import DType
-from tfg_ir.ops.kernels.checks import in_range, min_rank, ranked, require, reserve, scalar
+from tfg_ir.ops.kernels.checks import (
+    in_range,
+    min_rank,
+    ranked,
+    require,
+    require_no_nan,
+    reserve,
+    scalar,
+)
 from tfg_ir.ops.kernels.elementwise import divide
 from tfg_ir.ops.kernels.indexing import gather_along
-from tfg_ir.ops.kernels.storage import lowest_finite, zeros
+from tfg_ir.ops.kernels.storage import highest_finite, lowest_finite, zeros
 from tfg_ir.ops.kernels.table import Mode, family
 
 
 def _require_ordered(data: Array, combine: Any) -> None:
-    is_ordered = combine in (np.add, np.multiply) or not np.isnan(data).any()
-    require(is_ordered, "the result for NaN depends on the platform")
+    if combine in (np.minimum, np.maximum):
+        require_no_nan(data)
 
 
 def _unsorted(combine: Any) -> Any:
@@ -27,8 +35,7 @@ def _unsorted(combine: Any) -> Any:
         shape = (scalar(num_segments, "the number of segments"), *data.shape[ids.ndim :])
         start = combine.identity
         if start is None:
-            lowest = lowest_finite(T, data.dtype)
-            start = lowest if combine is np.maximum else -lowest if T.is_float else ~lowest
+            start = (lowest_finite if combine is np.maximum else highest_finite)(T, data.dtype)
         result = np.full(reserve(shape, data.dtype), start, data.dtype)
         kept = ids >= 0
         combine.at(result, in_range(ids[kept], len(result), "segment"), data[kept])

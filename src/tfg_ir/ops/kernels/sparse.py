@@ -16,6 +16,7 @@ from tfg_ir.ops.kernels.checks import (
     valid_shape,
     vector,
 )
+from tfg_ir.ops.kernels.indexing import flat_positions
 from tfg_ir.ops.kernels.storage import zeros
 from tfg_ir.ops.kernels.table import Mode, kernel
 
@@ -25,10 +26,7 @@ def positions_of(indices: Array, shape: Array) -> Array:
     sizes = valid_shape(vector(shape, "the dense shape"))
     fits = sizes and ranked(indices, 2, "the indices").shape[1] == len(sizes)
     require(fits, "the indices do not match the rank")
-    positions = zeros([len(indices)], np.int64)
-    for column, size in zip(indices.T, sizes):
-        positions = positions * size + in_range(column, size)
-    return positions
+    return flat_positions(indices, sizes)
 
 
 def require_one_each(indices: Array, values: Array) -> None:

@@ -10,8 +10,11 @@ import numpy as np
 
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ops.kernels.checks import (
+    WORK_OF_A_STEP,
+    distinct_axes,
     ranked,
     require,
+    require_no_nan,
     reserve,
     reserve_work,
     scalar,
@@ -23,7 +26,6 @@ from tfg_ir.ops.kernels.reductions import counted_rows
 from tfg_ir.ops.kernels.sparse import checked_positions, ordered_positions, positions_of, reorder
 from tfg_ir.ops.kernels.storage import zeros
 from tfg_ir.ops.kernels.table import Mode, family, kernel
-from tfg_ir.ops.kernels.windows import WORK_OF_A_STEP
 
 
 @kernel("SparseSlice")
@@ -106,7 +108,7 @@ def add(*inputs: Array) -> tuple[Array, Array, Array]:
 def _extreme(choose: Any) -> Callable[..., tuple[Array, Array]]:
     def run(*inputs: Array) -> tuple[Array, Array]:
         indices, values, _ = _aligned(*inputs)
-        require(not np.isnan(values).any(), "the result for NaN depends on the platform")
+        require_no_nan(values)
         return indices, choose(*values)
 
     return run
@@ -148,10 +150,9 @@ def _reduction(combine: Any) -> Callable[..., Array]:
     def run(indices: Array, values: Array, shape: Array, axes: Array, *, keep_dims: bool) -> Array:
         checked_positions(indices, values, shape)
         require(axes.ndim <= 1, "the axes must be a scalar or a vector")
-        gone = [valid_axis(axis, len(shape)) for axis in vector(axes.ravel(), "the axes")]
-        require(len(set(gone)) == len(gone), "an axis is repeated")
-        is_ordered = combine is np.add or not np.isnan(values).any()
-        require(is_ordered, "the result for NaN depends on the platform")
+        gone = distinct_axes(vector(axes.ravel(), "the axes"), len(shape))
+        if combine is np.maximum:
+            require_no_nan(values)
         stays = ~np.isin(np.arange(len(shape)), gone)
         sizes = np.where(stays, shape, 1)
         positions = positions_of(indices * stays, sizes)

@@ -103,6 +103,11 @@ def lowest_finite(dtype: DType, held_as: np.dtype[Any]) -> Any:
     return held_as.type(float_info(dtype.numpy).min)
 
 
+def highest_finite(dtype: DType, held_as: np.dtype[Any]) -> Any:
+    lowest = lowest_finite(dtype, held_as)
+    return -lowest if dtype.is_float else ~lowest
+
+
 def float_info(dtype: np.dtype[Any]) -> Any:
     """Return `np.finfo`, also for the floats that NumPy lacks."""
     is_numpys = issubclass(dtype.type, np.inexact)  # then the slow import is not needed

@@ -16,12 +16,12 @@ from tfg_ir.limits import MAX_TENSOR_BYTES
 from tfg_ir.ops.kernels.allowance import scaled
 from tfg_ir.ops.kernels.checks import (
     broadcast_shape,
+    distinct_axes,
     in_range,
     require,
     reserve,
     same_shape,
     scalar,
-    valid_axis,
     vector,
 )
 from tfg_ir.ops.kernels.table import Mode, kernel
@@ -91,8 +91,7 @@ def join(inputs: list[Array], *, separator: str | bytes) -> Array:
 
 @kernel("ReduceJoin")
 def reduce_join(x: Array, indices: Array, *, keep_dims: bool, separator: str | bytes) -> Array:
-    axes = [valid_axis(axis, x.ndim) for axis in vector(indices.ravel(), "the axes")]
-    require(len(set(axes)) == len(axes), "an axis is repeated")
+    axes = distinct_axes(vector(indices.ravel(), "the axes"), x.ndim)
     shape = [1 if i in axes else n for i, n in enumerate(x.shape) if keep_dims or i not in axes]
     # The first of the axes varies fastest.
     moved = np.moveaxis(x, axes[::-1], range(x.ndim - len(axes), x.ndim))

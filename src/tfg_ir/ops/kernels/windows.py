@@ -11,17 +11,21 @@ import numpy as np
 
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ops.kernels.array import padded
-from tfg_ir.ops.kernels.checks import require, reserve_work
+from tfg_ir.ops.kernels.checks import WORK_OF_A_STEP, require, reserve_work
 
 _T = TypeVar("_T")
-WORK_OF_A_STEP = 100_000
-"""The least cost of one iteration of a Python loop, in multiply-adds."""
 
 
-def _is_channels_first(data_format: str) -> bool:
+def is_channels_first(data_format: str) -> bool:
     is_known = data_format in ("NHWC", "NCHW", "NDHWC", "NCDHW")
     require(is_known, f"the data format {data_format!r} is not supported")
     return data_format[1] == "C"
+
+
+def data_format_of(rank: int, is_first: bool) -> str:
+    """Return the data format of an image of rank 4 or 5, with its channels first or last."""
+    space = "DHW"[5 - rank :]
+    return f"NC{space}" if is_first else f"N{space}C"
 
 
 def channels_last_order(rank: int) -> tuple[int, ...]:
@@ -35,18 +39,18 @@ def channels_first_order(rank: int) -> tuple[int, ...]:
 
 
 def to_channels_last(x: Array, data_format: str) -> Array:
-    return np.moveaxis(x, 1, -1) if _is_channels_first(data_format) else x
+    return np.moveaxis(x, 1, -1) if is_channels_first(data_format) else x
 
 
 def from_channels_last(x: Array, data_format: str) -> Array:
-    return np.moveaxis(x, -1, 1) if _is_channels_first(data_format) else x
+    return np.moveaxis(x, -1, 1) if is_channels_first(data_format) else x
 
 
 def spatial(values: Sequence[_T], data_format: str, neutral: _T, what: str) -> list[_T]:
     """Return the values for the spatial axes, given one for every axis."""
     require(len(values) == len(data_format), f"{what} must have {len(data_format)} entries")
     rest = list(values)
-    outer = [rest.pop(1 if _is_channels_first(data_format) else -1), rest.pop(0)]
+    outer = [rest.pop(1 if is_channels_first(data_format) else -1), rest.pop(0)]
     require(outer == [neutral] * 2, f"{what} for the batch or the channels are not supported")
     return rest
 

@@ -53,26 +53,28 @@ def batch_mat_mul(a: Fact, b: Fact, *, adj_x: bool, adj_y: bool) -> Shape:
 
 @shape("Einsum")
 def einsum(xs: list[Fact], *, equation: str) -> Shape:
-    operands, arrow, result = equation.partition("->")
-    require(arrow and operands.count(",") + 1 == len(xs))
+    from tfg_ir.ops.equations import Equation, labels_of
+
+    parsed = Equation.of(equation)
+    require("->" in equation and len(parsed.terms) == len(xs))
     sizes: dict[str, Size] = {}
     batch: Shape = ()
-    for labels, x in zip(operands.split(","), xs, strict=True):
-        before, ellipsis, after = labels.partition("...")
+    for term, x in zip(parsed.terms, xs, strict=True):
         if x.shape is None:
-            batch = None if ellipsis else batch
+            batch = None if "..." in term else batch
             continue
-        end = len(x.shape) - len(after)
-        fits = end >= len(before) if ellipsis else end == len(before)
-        insist(fits, f"{labels!r} does not describe an input of rank {len(x.shape)}")
-        batch = broadcast(batch, x.shape[len(before) : end])
-        for label, size in (*zip(before, x.shape), *zip(after, x.shape[end:])):
-            sizes[label] = same(sizes.get(label, UNKNOWN), size)
-    before, ellipsis, after = result.partition("...")
-    if ellipsis and batch is None:
+        labels = labels_of(term, len(x.shape))
+        insist(len(labels) == x.rank, f"{term!r} does not describe an input of rank {x.rank}")
+        axes = list(zip(labels, x.shape))
+        batch = broadcast(batch, tuple(n for label, n in axes if isinstance(label, int)))
+        for label, size in axes:
+            if isinstance(label, str):
+                sizes[label] = same(sizes.get(label, UNKNOWN), size)
+    if batch is None and "..." in parsed.result:
         return None
-    head, tail = ([sizes.get(label, UNKNOWN) for label in part] for part in (before, after))
-    return (*head, *(batch if ellipsis and batch else ()), *tail)
+    batch = batch or ()
+    labels = parsed.result_labels(len(batch))
+    return tuple(batch[n] if isinstance(n, int) else sizes.get(n, UNKNOWN) for n in labels)
 
 
 @shape("Cholesky MatrixExponential MatrixInverse MatrixLogarithm MatrixSquareRoot")

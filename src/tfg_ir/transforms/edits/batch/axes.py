@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
+from tfg_ir.ops.equations import Equation, labels_of
 from tfg_ir.ops.shapes import Fact
 from tfg_ir.ops.traits import EXAMPLE_PARSERS, ops_with
 
@@ -197,10 +198,7 @@ def _aligned(inputs: Sequence[Fact], slots: Iterable[int], broadcasts: bool = Fa
 
 def _einsum_ties(equation: str, inputs: Sequence[Fact]) -> list[Tie]:
     members = defaultdict[str | int, list[tuple[int, int]]](list)
-    for slot, labels in enumerate(equation.partition("->")[0].split(",")):
-        before, _, after = labels.partition("...")
-        unlabelled = reversed(range(len(inputs[slot].dims) - len(before) - len(after)))
-        keys: list[str | int] = [*before, *unlabelled, *after]
-        for axis, key in enumerate(keys):
+    for slot, term in enumerate(Equation.of(equation).terms):
+        for axis, key in enumerate(labels_of(term, len(inputs[slot].dims))):
             members[key].append((slot, axis))
     return [Tie(each, isinstance(key, int)) for key, each in members.items()]
