@@ -123,8 +123,12 @@ def print_bare_work(models, scratch, runs):
     out = scratch / "out.bin"
     for name in ("resnet50", "encoder"):
         command = [sys.executable, HERE / "bare.py", models / name, out]
-        seconds = statistics.median(measure(command)[0] for _ in range(runs))
-        print(f"The bare work for {name}: {seconds:.2f} s")
+        measure(command)  # so that every run has a file to replace
+        bare, with_imports = (
+            statistics.median(measure([*command, *flags])[0] for _ in range(runs))
+            for flags in ([], ["--imports"])
+        )
+        print(f"The bare work for {name}: {bare:.2f} s, and {with_imports:.2f} s with imports")
 
 
 def built_models(given, scratch):

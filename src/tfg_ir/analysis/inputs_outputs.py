@@ -39,11 +39,6 @@ def likely_inputs(graph: Graph) -> list[Value]:
     return Interface(graph).placeholders
 
 
-def defaults_of(graph: Graph | None) -> set[str]:
-    """Return the names of the placeholders that have a default, any of which may be fed."""
-    return {op.name for op in graph.find("PlaceholderWithDefault")} if graph else set()
-
-
 def likely_outputs(graph: Graph) -> list[Value]:
     """Return the tensors that a user most likely fetches, the likeliest first."""
     return Interface(graph).outputs

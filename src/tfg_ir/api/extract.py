@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from tfg_ir.analysis.initializers import groups_of
-from tfg_ir.analysis.inputs_outputs import defaults_of
 from tfg_ir.analysis.shapes import infer_shapes
 from tfg_ir.api.options import FreezeOptions
 from tfg_ir.api.results import Edited, finish, working_copy, working_on
@@ -15,7 +14,7 @@ from tfg_ir.bundle.loader import may_hold_state, possible_initializers
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.dialect import colocation
-from tfg_ir.dialect.boundary import Boundary
+from tfg_ir.dialect.boundary import Boundary, defaults_of
 from tfg_ir.dialect.graphs import Graph
 from tfg_ir.dialect.names import Tensors
 from tfg_ir.errors import EditError

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from tfg_ir.analysis.inputs_outputs import defaults_of, likely_inputs, likely_outputs
+from tfg_ir.analysis.inputs_outputs import likely_inputs, likely_outputs
 from tfg_ir.analysis.recorded import recorded_shape
 from tfg_ir.analysis.shapes import infer_shapes
 from tfg_ir.api.results import Edited, finish, working_copy
@@ -13,7 +13,7 @@ from tfg_ir.bundle.endpoints import Endpoints, Resolver, Side
 from tfg_ir.bundle.loader import INIT_NODE, asset_files, may_hold_state
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.model_bundle import ModelBundle
-from tfg_ir.dialect.boundary import Boundary
+from tfg_ir.dialect.boundary import Boundary, defaults_of
 from tfg_ir.dialect.compatibility import shapes_agree
 from tfg_ir.dialect.graphs import adopt_kinds
 from tfg_ir.errors import EditError, in_file

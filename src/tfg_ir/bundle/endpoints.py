@@ -10,7 +10,6 @@ from types import MappingProxyType
 from typing import Literal, TypeAlias
 
 from tfg_ir.analysis.inner_names import find_in_functions
-from tfg_ir.analysis.inputs_outputs import likely_outputs
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.signatures import (
     DEFAULT_SIGNATURE,
@@ -173,7 +172,7 @@ class Resolver:
             return self.resolve(inputs, outputs)
         if self.signatures:
             self.require_signature()
-        likely = [] if self.signatures else likely_outputs(self._metagraph.graph)
+        likely = [] if self.signatures else self._likely_outputs()
         fetched = self.declared("outputs") or [Endpoint(v.name, v.name) for v in likely]
         if not fetched:
             raise NotFoundError(
@@ -348,10 +347,15 @@ class Resolver:
         known = f"; the keys are: {listing(keys)}"
         return NotFoundError(f"no key or node {node!r}{hint or known}")
 
+    def _likely_outputs(self) -> list[Value]:
+        from tfg_ir.analysis.inputs_outputs import likely_outputs
+
+        return likely_outputs(self._metagraph.graph)
+
     def _choices(self) -> str:
         if self.signatures:
             return f"the signatures are: {listing(self.signatures)}"
-        likely = listing([v.name for v in likely_outputs(self._metagraph.graph)], _SHOWN_CHOICES)
+        likely = listing([v.name for v in self._likely_outputs()], _SHOWN_CHOICES)
         hint = f"; the likely outputs are: {likely}" if likely else ""
         return f"the model has no signature, so name its outputs with {option('outputs')}{hint}"
 

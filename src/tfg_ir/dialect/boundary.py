@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from tfg_ir.dialect.graphs import Graph
 from tfg_ir.dialect.kinds import GRAPH
 from tfg_ir.ir.operations import Operation
 
@@ -46,3 +47,8 @@ class Boundary:
 
     def nodes_in(self, function: str) -> list[str]:
         return sorted(node for owner, node in self.function_nodes if owner == function)
+
+
+def defaults_of(graph: Graph | None) -> set[str]:
+    """Return the names of the placeholders that have a default, any of which may be fed."""
+    return {op.name for op in graph.find("PlaceholderWithDefault")} if graph else set()

@@ -9,14 +9,13 @@ from itertools import chain
 
 from tfg_ir.analysis.call_graph import CallGraph
 from tfg_ir.analysis.frames import frame_problems
-from tfg_ir.analysis.inputs_outputs import defaults_of
 from tfg_ir.analysis.shapes.contradictions import shape_diagnostics
 from tfg_ir.analysis.validity import diagnostics
 from tfg_ir.bundle.endpoints import Endpoints
 from tfg_ir.bundle.loader import nodes_named, possible_loading_ops
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.model_bundle import ModelBundle
-from tfg_ir.dialect.boundary import Boundary
+from tfg_ir.dialect.boundary import Boundary, defaults_of
 from tfg_ir.dialect.diagnostics import Diagnostic, error, warning
 from tfg_ir.dialect.graphs import Graph, Module, declared_name
 from tfg_ir.dialect.kinds import MISSING

@@ -6,7 +6,6 @@ import os
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
-from tfg_ir.analysis.inputs_outputs import Interface
 from tfg_ir.analysis.recorded import recorded_type
 from tfg_ir.bundle.census import take_census
 from tfg_ir.bundle.loader import stored_files
@@ -74,6 +73,8 @@ def _tensors(infos: Mapping[str, TensorInfo]) -> dict[str, TensorReport]:
 
 
 def _likely_tensors(graph: Graph) -> tuple[list[TensorReport], list[TensorReport]]:
+    from tfg_ir.analysis.inputs_outputs import Interface
+
     likely = Interface(graph)
     reports = describe_inferred(graph, [*likely.inputs, *likely.outputs])
     for value in likely.training_only.intersection(reports):

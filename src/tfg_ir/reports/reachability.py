@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from tfg_ir.analysis.call_graph import CallGraph
-from tfg_ir.analysis.inputs_outputs import likely_outputs
 from tfg_ir.bundle.loader import nodes_named, possible_loading_ops, restore_ops
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.object_graph import loading_functions
@@ -24,6 +23,8 @@ def output_nodes(metagraph: MetaGraph) -> dict[str, list[Operation]]:
     if graph is None:
         return {}
     if not signatures:
+        from tfg_ir.analysis.inputs_outputs import likely_outputs
+
         return {"likely outputs": [value.op for value in likely_outputs(graph) if value.op]}
     return {
         f"signature {key}": nodes_named(

@@ -8,11 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from tfg_ir.analysis.frames import Frames
-from tfg_ir.analysis.inputs_outputs import defaults_of
 from tfg_ir.analysis.recorded import recorded_shape, recorded_type
 from tfg_ir.bundle.endpoints import Endpoint, Endpoints, KeyFrom
 from tfg_ir.bundle.metagraph import MetaGraph
-from tfg_ir.dialect.boundary import Boundary
+from tfg_ir.dialect.boundary import Boundary, defaults_of
 from tfg_ir.dialect.builder import Builder
 from tfg_ir.dialect.graphs import Graph
 from tfg_ir.dialect.kinds import MISSING

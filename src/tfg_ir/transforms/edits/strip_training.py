@@ -8,8 +8,9 @@ from dataclasses import replace
 from functools import cache
 
 from tfg_ir.analysis.effects import Effects, is_handle, is_simple_kind
-from tfg_ir.analysis.inputs_outputs import defaults_of, likely_outputs
+from tfg_ir.analysis.inputs_outputs import likely_outputs
 from tfg_ir.analysis.shapes import ShapeFacts, analyze_shapes
+from tfg_ir.dialect.boundary import defaults_of
 from tfg_ir.dialect.graphs import Function, Module, is_generic
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation

@@ -11,8 +11,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tfg_ir.analysis.effects import is_ref
-from tfg_ir.analysis.inputs_outputs import defaults_of
 from tfg_ir.analysis.shapes import infer_shapes
+from tfg_ir.dialect.boundary import defaults_of
 from tfg_ir.dialect.builder import Builder
 from tfg_ir.dialect.graphs import Graph, Module, is_generic
 from tfg_ir.errors import EditError
