@@ -1,7 +1,10 @@
+import re
+
 import pytest
 
 from tfg_ir import load
 from tfg_ir.dialect import queries
+from tfg_ir.dialect.calls import bindings
 from tfg_ir.dialect.memory_effects import has_memory_effects, is_stateful
 from tfg_ir.errors import NotFoundError
 from tfg_ir.ir.attributes import BoolAttr, StringAttr
@@ -146,3 +149,25 @@ def test_an_imported_function_keeps_its_mark():
     functions = load(graph.as_graph_def()).module.functions
     marked = {bool(f.find("Neg")): queries.is_marked_for_compilation(f) for f in functions}
     assert marked == {True: True, False: False}
+
+
+@pytest.mark.parametrize(
+    ("node", "fits"),
+    [
+        ("%y, %c = PartitionedCall(%x) {f = @one}", True),
+        ("%y, %c = PartitionedCall(%x) {f = @two}", False),
+        ("%y, %c = MapDataset(%x) {Targuments = [], f = @two}", True),
+    ],
+)
+def test_only_a_dataset_passes_arguments_that_are_not_its_inputs(node, fits):
+    node = re.sub(r"@\w+", r"#tf_type.func<\g<0>, {}>", node)
+    module = parse(f"""
+        tfg.func @one(%a: tensor<i32>) -> (tensor<i32>) {{ return(%a) : tensor<i32> }}
+        tfg.func @two(%a: tensor<i32>, %b: tensor<i32>) -> (tensor<i32>) {{
+          return(%a) : tensor<i32>
+        }}
+        tfg.func @main(%x: tensor<i32>) {{
+          {node} : (tensor<i32>) -> (tensor<i32>)
+          return
+        }}""")
+    assert bool(bindings(module.function("main").body.first, module)) == fits

@@ -159,14 +159,28 @@ def _captures(op: Operation) -> list[tuple[str, range]]:
     ]
 
 
+def fits(op: Operation, function: Function, callee: Callee | None = None) -> bool:
+    """Return whether a function has as many arguments and results as the op needs of this callee.
+    A plain call has only one, which may be left out."""
+    family = FUNCTIONAL_FORMS.get(op.kind)
+    leading = len(function.arguments) - len(op.inputs if callee is None else callee.slots)
+    if callee is None or callee.gives_outputs:
+        results = len(op.outputs)
+    elif family is WHILE:
+        results = 1
+    else:
+        return leading >= 0  # a dataset passes an element first, and gives a handle
+    if family is not None and len(op.inputs) < family.selectors:
+        return False
+    return leading == (family.counters if family else 0) and len(function.returned) == results
+
+
 def bindings(op: Operation, module: Module) -> list[Binding]:
     """Return each callee with its function; none if one is missing, generic or does not fit."""
     found = []
     for callee in callees(op, module):
         function = module.function(callee.target.name) if callee.target else None
-        if not function or function.is_generic or len(function.arguments) < len(callee.slots):
-            return []
-        if callee.gives_outputs and len(function.returned) != len(op.outputs):
+        if not function or function.is_generic or not fits(op, function, callee):
             return []
         found.append(Binding(callee, function))
     return found

@@ -86,8 +86,6 @@ class _Site:
 
     def narrow(self) -> bool:
         op = self.op
-        if any(len(f.arguments) != len(self.arguments) for f in self.callees):
-            return False
         changed = self._sink_constants()
         needed = {v.index for v in op.outputs if v.use_list or self.rewriter.is_protected(op)}
         needed |= self._results_behind_a_switch()

@@ -12,6 +12,7 @@ from tfg_ir.dialect.call_signatures import TIES
 from tfg_ir.dialect.calls import (
     callees,
     drop_compilation_marks,
+    fits,
     is_marked_for_compilation,
     is_set,
     spellings,
@@ -220,7 +221,7 @@ def _body_for(call: Operation, callee: Function) -> Function | None:
             callee = instantiate(callee, target.attributes)
         except (VerifyError, LimitError):
             return None
-    return callee if _fits(call, callee) else None
+    return callee if fits(call, callee) and _has_same_dtypes(call, callee) else None
 
 
 def _is_tied_to_its_function(op: Operation) -> bool:
@@ -234,13 +235,12 @@ def _is_tied_to_its_function(op: Operation) -> bool:
     return op.attribute(state_attribute(op)) is _NO_NAME
 
 
-def _fits(call: Operation, callee: Function) -> bool:
-    bindings = (call.inputs, callee.arguments), (call.outputs, callee.returned)
+def _has_same_dtypes(call: Operation, callee: Function) -> bool:
+    inner = *callee.arguments, *callee.returned
     return all(
-        len(outer) == len(inner)
-        and all(a.dtype and b.dtype and a.dtype.base is b.dtype.base for a, b in zip(outer, inner))
-        for outer, inner in bindings
-    ) and not any(map(is_ref, (*callee.arguments, *callee.returned)))
+        a.dtype and b.dtype and a.dtype.base is b.dtype.base and not is_ref(b)
+        for a, b in zip((*call.inputs, *call.outputs), inner)
+    )
 
 
 def _approximate_bytes(op: Operation) -> int:

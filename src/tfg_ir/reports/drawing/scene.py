@@ -9,7 +9,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from tfg_ir.analysis.call_graph import CallGraph
-from tfg_ir.dialect.calls import FAMILIES, FOR, IF, WHILE, Family
+from tfg_ir.dialect.calls import FAMILIES, FOR, IF, WHILE, Family, fits
 from tfg_ir.dialect.graphs import Function, Graph, declared_name
 from tfg_ir.dialect.kinds import GET_RESULT
 from tfg_ir.dialect.queries import control_token_of, data_arguments
@@ -183,9 +183,7 @@ class Scene:
         function = called_function(call, self._module) if self._module else None
         if function is None or self._callers[function] > 1 or function in self._bodies:
             return None
-        fits = len(function.arguments) == len(call.inputs)
-        fits = fits and len(function.returned) == len(call.outputs)
-        if depth >= MAX_CALL_DEPTH or call.controls or not fits:
+        if depth >= MAX_CALL_DEPTH or call.controls or not fits(call, function):
             return None
         body = self._bodies[function] = Box(Kind.BODY, call.name, f"@{function.name}")
         self._aliases.update(zip(function.arguments, map(self._resolve, call.inputs)))

@@ -90,24 +90,5 @@ def recognise_any_dilation(
     squeeze: Operation | None = None,
 ) -> Value | None:
     """SpaceToBatchND, a convolution and BatchToSpaceND are a dilated convolution."""
-    attrs, rates = conv.attrs, block.tolist()
-    axes = len(attrs["data_format"]) - 2 - (squeeze is not None)
-    if attrs["data_format"][-1] != "C" or {*attrs["strides"], *attrs["dilations"]} != {1}:
-        return None
-    if block.shape != (axes,) or rates != unblock.tolist() or min(rates) < 1:
-        return None
-    if (padding := _net_padding(b, pads, crops, axes)) is None:
-        return None
-    if squeeze is not None and axis is not None:
-        if axis.tolist() not in (1, -3) or squeeze.attrs["squeeze_dims"] not in ([1], [-3]):
-            return None
-        x, rates, padding = b.ExpandDims(x, 1), [1, *rates], [[0, 0], *padding]
-    if conv.is_a("DepthwiseConv2dNative"):  # whose dilations some kernels ignore
-        weights = b.value_of(kernel)
-        if weights is None or weights.ndim != 4 or (x.shape or ())[3:] != weights.shape[2:3]:
-            return None
-        grouped = b.const(weights.reshape(*weights.shape[:2], 1, -1))
-        b.Conv2D(x, grouped, strides=attrs["strides"], padding="VALID")
-        conv = b.created[-1]
-    y = dilated(b, conv, x, rates, padding)
-    return y if y is None or squeeze is None else b.like(squeeze, [y])
+    padding = _net_padding(b, pads, crops, min(block.size, 3))
+    return dilated(b, conv, x, block, unblock, padding, axis, squeeze)

@@ -24,7 +24,7 @@ from tfg_ir.transforms.onnx_layers.polynomials import (
     term,
     total,
 )
-from tfg_ir.transforms.rules.shared import broadcasts_into, have_same_shape
+from tfg_ir.transforms.rules.shared import broadcasts_into, have_same_shape, holds_only
 
 _MAX_SPREAD = 2**16
 """The most elements that a scale is given by broadcasting."""
@@ -146,9 +146,7 @@ def recognise_fused_layer_norm(
 
 
 def _holds_only(b: RuleBuilder, value: Value, number: int) -> bool:
-    fill = b.producer(value, "Fill")
-    array = b.value_of(fill.inputs[1] if fill else value)
-    return array is not None and bool((array == number).all())
+    return holds_only(value, number, b.producer, b.rewriter.constant)
 
 
 _NORM = P.op("_LayerNorm")("x", P.const("scale"), P.const("offset")).once().named("norm")

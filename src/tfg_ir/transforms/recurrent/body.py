@@ -16,7 +16,7 @@ from tfg_ir.analysis.shapes import ShapeFacts
 from tfg_ir.dialect.queries import data_arguments
 from tfg_ir.errors import EvaluationError
 from tfg_ir.ir.operations import Operation
-from tfg_ir.ir.tensors import Array
+from tfg_ir.ir.tensors import Array, Tensor
 from tfg_ir.ir.traversal import topological_order
 from tfg_ir.ir.types import BOOL, FLOAT16, FLOAT32, INT32
 from tfg_ir.ir.values import Value, behind_identities, constant_of
@@ -25,6 +25,7 @@ from tfg_ir.ops.kernels.slicing import strided_slice, take_slice
 from tfg_ir.rewrite.budget import is_readable
 from tfg_ir.transforms.recurrent.affine import Atom, NoMatchError, Sum, require
 from tfg_ir.transforms.regions.forms import terminator
+from tfg_ir.transforms.rules.shared import holds_only
 
 _ANY_BATCH = 2**30 + 1
 # Which operand is the counter, and whether the result is true past an example's length.
@@ -133,17 +134,17 @@ class Body:
     def is_counter(self, value: Value) -> bool:
         return self.resolved(value) in self.counters
 
+    def _tensor(self, value: Value) -> Tensor | None:
+        return constant_of(self.resolved(value), self.opaque)
+
     def constant(self, value: Value) -> Array:
-        tensor = constant_of(self.resolved(value), self.opaque)
+        tensor = self._tensor(value)
         if tensor is None or not is_readable(tensor):
             raise NoMatchError
         return tensor.numpy()
 
     def is_zeros(self, value: Value) -> bool:
-        fill = self.producer(value, "Fill", "BroadcastTo")
-        with suppress(NoMatchError):
-            return not self.constant(fill.inputs[fill.is_a("Fill")] if fill else value).any()
-        return self.producer(value, "ZerosLike") is not None
+        return holds_only(value, 0, self.producer, self._tensor)
 
     def _sequence(self, op: Operation) -> Value | None:
         """Return the tensor from outside of which the node takes the iteration's row."""

@@ -102,7 +102,7 @@ class RegionConverter:
 
     def _functions_to_copy(self, op: Operation) -> list[Function]:
         functions = [binding.function for binding in bindings(op, self._module)]
-        if not functions or not _signatures_fit(op, functions) or not self._is_safe(op, functions):
+        if not functions or not self._is_safe(op, functions):
             return []
         if any(f in self._recursive or "gradient" in f.attributes for f in functions):
             return []
@@ -172,19 +172,6 @@ class RegionConverter:
             op.set_attribute(CONTROL_FLOW_SHAPES, ArrayAttr())
         if not is_loop(op):
             _hold_unread(op, list(passed_operands(op)), functions)
-
-
-def _signatures_fit(op: Operation, functions: list[Function]) -> bool:
-    family = FUNCTIONAL_FORMS[op.kind]
-    count = len(op.inputs) - family.selectors + family.counters
-    results = [len(op.outputs)] * len(functions)
-    if family is WHILE:
-        results[0] = 1
-    return (
-        len(op.inputs) >= family.selectors
-        and all(len(function.arguments) == count for function in functions)
-        and [len(function.returned) for function in functions] == results
-    )
 
 
 def _preserve(function: Function, has_arguments: bool) -> RegionAttr:

@@ -21,7 +21,6 @@ Pads: TypeAlias = list[list[int]]
 _ZERO_PAD = P.either(
     P.Pad("x", P.const("pads")).once(), P.PadV2("x", P.const("pads"), P.full(0)).once()
 )
-_UNIT = [1, 1, 1, 1]
 _HUGE = np.float64(1e30)
 
 
@@ -129,13 +128,12 @@ def _same_padding(
     return pads
 
 
-_PLAIN = {"padding": "VALID", "data_format": "NHWC", "strides": _UNIT, "dilations": _UNIT}
 _BLOCKS = "x", P.const("block"), P.const("pads")
 _UNBLOCKS = P.const("unblock"), P.const("crops")
 
 
 def _convolved(image: Pattern) -> Pattern:
-    return P.Conv2D(image, "kernel", **_PLAIN).once().named("conv")
+    return P.Conv2D(image, "kernel", padding="VALID").once().named("conv")
 
 
 # On a CPU, TensorFlow's depthwise kernel ignores dilation and its 3-D kernel refuses it.
@@ -159,9 +157,9 @@ def recognise_dilation(
     """SpaceToBatchND, Conv2D and BatchToSpaceND are a dilated Conv2D."""
     if batch is not None:
         block, unblock = (np.full(2, node.attrs["block_size"]) for node in (batch, op))
-    if block is None or unblock is None or not _are_inverse(2, block, unblock, pads, crops):
+    if block is None or unblock is None:
         return None
-    return dilated(b, conv, x, block.tolist(), (pads - crops).tolist())
+    return dilated(b, conv, x, block, unblock, _net_padding(pads, crops))
 
 
 _LIFTED = P.ExpandDims(P.SpaceToBatchND(*_BLOCKS).once(), P.const("axis")).once()
@@ -180,28 +178,53 @@ def recognise_1d_dilation(
     crops: Array,
 ) -> Value | None:
     """Recognise a dilated 1-D convolution, which is a Conv2D on an image of one row."""
-    if axis.tolist() not in (1, -3) or squeeze.attrs["squeeze_dims"] not in ([1], [-3]):
-        return None
-    if not _are_inverse(1, block, unblock, pads, crops):
-        return None
-    padding = [[0, 0], *(pads - crops).tolist()]
-    row = dilated(b, conv, b.ExpandDims(x, 1), [1, *block.tolist()], padding)
-    return None if row is None else b.like(squeeze, [row])
+    return dilated(b, conv, x, block, unblock, _net_padding(pads, crops), axis, squeeze)
 
 
-def _are_inverse(axes: int, block: Array, unblock: Array, pads: Array, crops: Array) -> bool:
-    """Return whether a SpaceToBatch and a BatchToSpace undo each other but for some padding."""
-    if block.shape != (axes,) or block.tolist() != unblock.tolist() or (block < 1).any():
-        return False
-    return pads.shape == crops.shape == (axes, 2) and bool(((crops >= 0) & (crops <= pads)).all())
+def _net_padding(pads: Array, crops: Array) -> Pads | None:
+    """Return how much more is padded than cropped, if that is not negative."""
+    if pads.shape[1:] != (2,) or pads.shape != crops.shape:
+        return None
+    return (pads - crops).tolist() if ((crops >= 0) & (crops <= pads)).all() else None
 
 
 def dilated(
-    b: RuleBuilder, conv: Operation, x: Value, rates: list[int], pads: Pads
+    b: RuleBuilder,
+    conv: Operation,
+    x: Value,
+    block: Array,
+    unblock: Array,
+    pads: Pads | None,
+    axis: Array | None = None,
+    squeeze: Operation | None = None,
 ) -> Value | None:
-    """Return a convolution like this one, of `x` with these dilations and this padding."""
-    kernel, dilations = conv.inputs[1], [1, *rates, 1]
-    if not kernel.shape or not _is_finite(b, kernel):
+    """Return the dilated convolution of `x` that a VALID one of its blocks stands for.
+
+    `pads` is how much more the SpaceToBatch pads than the BatchToSpace crops. A 1-D convolution
+    lies between an ExpandDims at `axis` and `squeeze`.
+    """
+    attrs, kernel, rates = conv.attrs, conv.inputs[1], block.tolist()
+    layout = attrs["data_format"]
+    unit, axes = [1] * len(layout), len(layout) - 2 - (squeeze is not None)
+    if layout[-1] != "C" or attrs["strides"] != unit or attrs["dilations"] != unit:
         return None
-    padding = _padding(conv, x, kernel.shape, pads, dilations)
-    return None if padding is None else b.like(conv, [x, kernel], dilations=dilations, **padding)
+    if block.shape != (axes,) or rates != unblock.tolist() or min(rates) < 1:
+        return None
+    if pads is None or len(pads) != axes or not kernel.shape or not _is_finite(b, kernel):
+        return None
+    if squeeze is not None and axis is not None:
+        if axis.tolist() not in (1, -3) or squeeze.attrs["squeeze_dims"] not in ([1], [-3]):
+            return None
+        x, rates, pads = b.ExpandDims(x, 1), [1, *rates], [[0, 0], *pads]
+    dilations, kernel_shape = [1, *rates, 1], kernel.shape
+    if conv.is_a("DepthwiseConv2dNative"):  # whose dilations some kernels ignore
+        weights = b.value_of(kernel)
+        if weights is None or weights.ndim != 4 or (x.shape or ())[3:] != weights.shape[2:3]:
+            return None
+        kernel = b.const(weights.reshape(*weights.shape[:2], 1, -1))
+        b.Conv2D(x, kernel, strides=unit, padding="VALID")
+        conv = b.created[-1]
+    if (padding := _padding(conv, x, kernel_shape, pads, dilations)) is None:
+        return None
+    y = b.like(conv, [x, kernel], dilations=dilations, **padding)
+    return y if squeeze is None else b.like(squeeze, [y])

@@ -6,9 +6,11 @@ from collections.abc import Callable, Hashable, Sequence
 
 from tfg_ir.dialect.builder import Builder
 from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import Shape
 from tfg_ir.ir.values import Value
 from tfg_ir.ops.kernels.signatures import runs_on_cpu
+from tfg_ir.rewrite.budget import is_readable
 from tfg_ir.rewrite.patterns import Bindings, P, Pattern
 from tfg_ir.rewrite.rule import Replacement, Rule, RuleBuilder
 
@@ -62,6 +64,23 @@ def have_same_shape(b: RuleBuilder, first: Value, second: Value) -> bool:
 
 def are_same_sizes(first: Sequence[Hashable] | None, second: Sequence[Hashable] | None) -> bool:
     return first is not None and second is not None and None not in first and [*first] == [*second]
+
+
+def holds_only(
+    value: Value,
+    number: int,
+    producer: Callable[..., Operation | None],
+    constant: Callable[[Value], Tensor | None],
+) -> bool:
+    """Return whether every element of a tensor equals the number, whatever its shape.
+
+    `producer` and `constant` say which nodes the caller may look through.
+    """
+    if like := producer(value, "ZerosLike", "OnesLike"):
+        return number == like.is_a("OnesLike")
+    fill = producer(value, "Fill", "BroadcastTo")
+    tensor = constant(fill.inputs[fill.is_a("Fill")] if fill else value)
+    return tensor is not None and is_readable(tensor) and bool((tensor.numpy() == number).all())
 
 
 def leaves_of_tree(
