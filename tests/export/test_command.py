@@ -235,3 +235,14 @@ def test_a_node_that_cannot_run_is_refused(tmp_path):
     model = model_of(lambda b, x: b.Split(5, x, num_split=2, name="split")[0])
     with pytest.raises(tfg_ir.ExportError, match=r"Split \(node 'split'\)"):
         model.export(tmp_path / "m.onnx", outputs="y")
+
+
+@pytest.mark.parametrize("fed", ["bfloat16", "float32"])
+@pytest.mark.parametrize("fetched", ["bfloat16", "float32"])
+def test_a_check_exchanges_bfloat16(fed, fetched, tmp_path):
+    model = model_of(lambda b, x: b.Cast(b.Neg(x), DstT=fetched), dtype=fed)
+    report = model.export(tmp_path / "m.onnx", outputs=["y"], check=True)
+    assert "ONNX Runtime" in report["check"]
+    graph = onnx.load(tmp_path / "m.onnx").graph
+    found = (each.type.tensor_type.elem_type for each in (*graph.input, *graph.output))
+    assert [onnx.helper.tensor_dtype_to_np_dtype(n).name for n in found] == [fed, fetched]

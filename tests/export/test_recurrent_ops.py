@@ -167,3 +167,34 @@ def test_cudnn_rnn_that_is_refused(attributes, size, reason):
     inputs = draw(STEPS, BATCH, WIDTH), *draw(2, 2, BATCH, UNITS), draw(size), [STEPS] * BATCH
     with pytest.raises(ExportError, match=reason):
         run_exported(case("CudnnRNNV3", *inputs, **attributes), STATIC, 20, [0])
+
+
+@pytest.mark.parametrize("op", ["CudnnRNNCanonicalToParams", "CudnnRNNCanonicalToParamsV2"])
+@pytest.mark.parametrize("is_fed", [False, True])
+def test_cudnn_rnn_with_canonical_weights(op, is_fed, tmp_path):
+    draw, graph, feeds = normal(0), tfg_ir.Graph(), {}
+    b = graph.builder()
+
+    def tensor(x, is_fed=is_fed):
+        if not is_fed:
+            return b.const(x)
+        feeds[name := f"x{len(feeds)}"] = x
+        return b.Placeholder(dtype="float32", shape=x.shape, name=name)
+
+    x, h = draw(STEPS, BATCH, WIDTH), draw(1, BATCH, UNITS)
+    w, r, bw, br = draw(UNITS, WIDTH), draw(UNITS, UNITS), draw(UNITS), draw(UNITS)
+    weights, biases = [tensor(w), tensor(r)], [tensor(bw), tensor(br)]
+    params = getattr(b, op)(1, UNITS, WIDTH, weights, biases, rnn_mode="rnn_tanh")
+    y = b.CudnnRNN(tensor(x, True), h, h, params, rnn_mode="rnn_tanh", is_training=False)[0]
+    got, _ = export_and_run(tfg_ir.Model(graph), tmp_path / "m.onnx", feeds, outputs={"y": y.name})
+    for step, found in zip(x, got["y"], strict=True):
+        h = np.tanh(step @ w.T + bw + h @ r.T + br)
+        np.testing.assert_allclose(found, h[0], 1e-4, 1e-5)
+
+
+def test_canonical_weights_with_a_projection_are_refused():
+    draw = normal(0)
+    weights, biases = [draw(UNITS, WIDTH)] * 9, [draw(UNITS)] * 8
+    call = case("CudnnRNNCanonicalToParamsV2", 1, UNITS, WIDTH, weights, biases, num_proj=2)
+    with pytest.raises(ExportError, match="no projection"):
+        run_exported(call, STATIC, 20)

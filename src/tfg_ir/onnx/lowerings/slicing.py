@@ -10,6 +10,8 @@ from tfg_ir.onnx.graph import Int, OnnxValue
 from tfg_ir.onnx.table import lowers
 from tfg_ir.ops.slices import SliceMasks
 
+_MAX_INT32 = 2**31 - 1
+
 
 @lowers("Slice")
 def slice_(b: Converter, x: OnnxValue, begin: OnnxValue, size: OnnxValue) -> OnnxValue:
@@ -60,7 +62,11 @@ def _range(b: Converter, x: OnnxValue, axis: int, span: slice) -> list[tuple[Int
     if start in (None, 0) and stop is None and step == 1:
         return []
     is_forward = step > 0
-    stop = b.where(is_forward, END, -END) if stop is None else stop
+    if stop is None:
+        stop = b.where(is_forward, END, -END)
+    elif is_forward is not True and (stop >= _MAX_INT32) is not False:
+        # Going backwards, ONNX Runtime takes the largest int32 or int64 for "to the first element".
+        stop = b.minimum(stop, b.size(x, axis))
     if start is None:
         start = b.where(is_forward, 0, -1)
     elif is_forward is not True and (start >= -1) is not True:
