@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 
+from tfg_ir.api.weight_values import fitted
 from tfg_ir.api.weights import WeightSetter, WeightsSet
 from tfg_ir.bundle import object_graph
 from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.bundle.object_variables import corresponding_keys
+from tfg_ir.dialect.names import qualified_name
 from tfg_ir.errors import EditError, FormatError, NotFoundError, in_file, listing, suggest
 from tfg_ir.formats.checkpoint import Checkpoint, open_checkpoint
 from tfg_ir.formats.files import PathLike
 from tfg_ir.reports.archive_readers import read_archive
 from tfg_ir.reports.archives import safely_named
+from tfg_ir.reports.diff.matching import stem
 from tfg_ir.reports.weights import CONSTANT, Weight, stored_variables
 from tfg_ir.transforms.edits.unused_variables import needed_keys
 
@@ -36,7 +41,39 @@ def load_weights(bundle: ModelBundle, path: PathLike) -> WeightsSet:
         raise EditError("this file holds no weights", file=file)
     original = dict(zip(safely_named(setter.listed.values()), setter.listed))
     with in_file(file):
-        return setter.apply({original.get(name, name): each for name, each in source.items()}, {})
+        named = {original.get(name, name): each for name, each in source.items()}
+        renumbered = _renumbered(named, setter.listed)
+        return setter.apply({renumbered.get(name, name): each for name, each in named.items()}, {})
+
+
+def _renumbered(offered: Mapping[str, Weight], own: Mapping[str, Weight]) -> dict[str, str]:
+    """Return the model's names for the constants in the functions of another export of it.
+
+    TensorFlow numbers functions as it traces them. Constants that only those numbers tell apart
+    are paired in that order, provided that none of them would change.
+    """
+
+    def by_stem(names: Iterable[str]) -> dict[str, list[str]]:
+        groups = defaultdict[str, list[str]](list)
+        for name in sorted(names, key=lambda name: (len(name), name)):
+            node, at, function = name.rpartition("@")
+            if at and stem(function) != function:
+                groups[qualified_name(node, stem(function))].append(name)
+        return groups
+
+    found: dict[str, str] = {}
+    candidates = by_stem(name for name, weight in own.items() if weight.kind == CONSTANT)
+    for key, theirs in by_stem(offered).items():
+        ours = candidates.get(key, [])
+        if len(ours) != len(theirs) or ours == theirs:
+            continue
+        pairs = dict(zip(theirs, ours))
+        if len(pairs) == 1 or all(
+            fitted(old, offered[old], own[new]).read() == own[new].read()
+            for old, new in pairs.items()
+        ):
+            found.update(pairs)
+    return found
 
 
 def _from_checkpoint(setter: WeightSetter, source: Checkpoint, file: str) -> WeightsSet:
