@@ -266,3 +266,44 @@ def test_a_meta_file_gets_a_checkpoint(tfg, tmp_path):
     np.testing.assert_array_equal(restored(tmp_path / "third"), 2 * KERNEL)
     with pytest.raises(tfg_ir.EditError, match="a bare graph has no checkpoint"):
         tfg_ir.load(alone.to_bytes("graphdef")).set_weights({"w": KERNEL})
+
+
+@pytest.mark.parametrize("sharded", [False, True])
+def test_a_v1_checkpoint_goes_into_a_saved_model(tfg, tmp_path, sharded):
+    with v1.Session(graph=tf.Graph()) as session:
+        w = v1.Variable(KERNEL, name="w", use_resource=False)
+        tf.matmul(v1.placeholder(tf.float32, [None, 3], "x"), w, name="y")
+        session.run(w.initializer)
+        saver = v1.train.Saver(write_version=v1.train.SaverDef.V1, sharded=sharded)
+        filename = session.graph.get_tensor_by_name(saver.saver_def.filename_tensor_name)
+        value = tf.raw_ops.Restore(file_pattern=filename, tensor_name="w", dt=tf.float32)
+        saver.saver_def.restore_op_name = v1.assign(w, value).op.name
+        saver.save(session, str(tmp_path / "old"))
+    done = tfg("convert", tmp_path / "old.meta", "-o", tmp_path / "served", "--outputs", "y")
+    assert done.err == ""
+    np.testing.assert_allclose(in_both_loaders(tmp_path / "served"), X @ KERNEL)
+
+
+def test_an_archive_of_another_export(tfg, tmp_path):
+    def export(name, kernel, scales):
+        root = linear(kernel)
+
+        def layer(scale):
+            return tf.function(lambda x: x * tf.constant(scale, name="scale"), autograph=False)
+
+        @tf.function(input_signature=[tf.TensorSpec([None, 3], name="x")], autograph=False)
+        def serve(x):
+            y = layer(scales[0])(layer(scales[1])(x @ root.layer.kernel))
+            return {"y": y + tf.constant(float(kernel[0, 0]), name="offset")}
+
+        tf.saved_model.save(root, str(tmp_path / name), serve)
+        assert tfg("weights", tmp_path / name, "-o", tmp_path / f"{name}.npz").status == 0
+        return tmp_path / f"{name}.npz"
+
+    export("first", KERNEL, (2.0, 3.0))
+    model = tfg_ir.load(tmp_path / "first")
+    model.edit(load_weights=export("second", -KERNEL, (2.0, 3.0))).save(tmp_path / "out")
+    np.testing.assert_allclose(in_both_loaders(tmp_path / "out"), -6 * X @ KERNEL - 1)
+    # Only their numbers tell the two layers apart, which is too little to change one by.
+    with pytest.raises(tfg_ir.NotFoundError, match="no weight 'scale@"):
+        model.edit(load_weights=export("third", KERNEL, (3.0, 2.0)))

@@ -423,13 +423,21 @@ class EditedModel(Model):
 
 def _for_writing(bundle: ModelBundle, format: Format, notes: list[str]) -> ModelBundle:
     """Return the model as the format can hold it, and as all its loaders will agree on."""
+    from tfg_ir.bundle.loader import notes_on_keywords, stored_files
     from tfg_ir.transforms.regions.functional_form import writable
 
     bundle = writable(bundle, format)
-    if format.is_folder and any(metagraph.has_object_graph for metagraph in bundle.metagraphs):
+    if not format.is_folder:
+        return bundle
+    if not bundle.format.is_folder and bundle.checkpoint is None and stored_files(bundle):
+        from tfg_ir.transforms.edits.savers import with_v2_checkpoint
+
+        bundle = with_v2_checkpoint(bundle)
+    if any(metagraph.has_object_graph for metagraph in bundle.metagraphs):
         from tfg_ir.transforms.loaders import for_every_loader
 
-        return for_every_loader(bundle, notes)
+        bundle = for_every_loader(bundle, notes)
+    notes += notes_on_keywords(bundle)
     return bundle
 
 

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
+from keyword import iskeyword
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ from tfg_ir.formats.saved_model.messages import INIT_OP_SIGNATURE
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import backward_slice, forward_slice
+from tfg_ir.messages import command
 from tfg_ir.proto import Message, parse
 
 INIT_NODE = "init_all_tables"
@@ -91,6 +93,21 @@ def stored_files(bundle: ModelBundle) -> list[Path]:
 def may_hold_state(bundle: ModelBundle) -> bool:
     """Return whether variables and tables may have values that the graph alone lacks."""
     return bool(bundle.folder or bundle.checkpoint_edits or stored_files(bundle))
+
+
+def notes_on_keywords(bundle: ModelBundle) -> list[str]:
+    """Return a note on each input whose key keeps `tf.saved_model.load` from loading the model.
+
+    Unless it follows an object graph, it makes each key a parameter of a Python function.
+    """
+    if len(bundle.metagraphs) == 1 and bundle.metagraphs[0].has_object_graph:
+        return []
+    signatures = (s for each in bundle.metagraphs for s in each.proto.signature_def.values())
+    return [
+        f"tf.saved_model.load refuses the input {key!r}, since that is a keyword of Python; "
+        f"{command('edit --rename', 'edit')} gives it another key"
+        for key in sorted({key for each in signatures for key in each.inputs if iskeyword(key)})
+    ]
 
 
 def own_prefix(bundle: ModelBundle) -> Path | None:

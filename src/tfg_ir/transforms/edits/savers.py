@@ -6,6 +6,7 @@ from collections.abc import Collection, Container, Iterable, Sequence
 
 from tfg_ir.analysis.call_graph import CallGraph
 from tfg_ir.analysis.effects import Effects
+from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.dialect import colocation
 from tfg_ir.dialect.builder import Builder
 from tfg_ir.dialect.call_signatures import (
@@ -22,6 +23,7 @@ from tfg_ir.dialect.queries import control_token_of, position_of
 from tfg_ir.dialect.symbols import called_function
 from tfg_ir.errors import EditError
 from tfg_ir.formats.checkpoint.base import OBJECT_GRAPH_KEY
+from tfg_ir.formats.checkpoint.edited import CheckpointEdits
 from tfg_ir.ir.attributes import ArrayAttr, IntAttr
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation, erase_all
@@ -52,6 +54,15 @@ def restore_from_v2(module: Module) -> int:
         dtypes = ArrayAttr([op.attributes["dt"]])
         op.attributes = op.attributes.without("dt", "preferred_shard").updated({"dtypes": dtypes})
     return len(old)
+
+
+def with_v2_checkpoint(bundle: ModelBundle) -> ModelBundle:
+    """Return a copy of a model with a V1 checkpoint that is saved with a V2 one."""
+    result = bundle.copy()
+    for module in result.modules:
+        restore_from_v2(module)
+    result.checkpoint_edits = bundle.checkpoint_edits or CheckpointEdits()
+    return result
 
 
 def restored_keys(module: Module) -> set[str]:
