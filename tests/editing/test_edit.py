@@ -41,6 +41,8 @@ def test_set_refuses_what_does_not_fit(value):
         ("[.5, 1.]", tf.float32, [0.5, 1]),
         ("1+2j", tf.complex64, [1 + 2j] * 2),
         ("3,4", tf.int32, [3, 4]),
+        ('["a","b"]', tf.string, [b"a", b"b"]),
+        ("[UNK]", tf.string, [b"[UNK]"] * 2),
         ("-inf", tf.float32, [-np.inf] * 2),
     ],
 )

@@ -68,15 +68,16 @@ def tensor_for(op: Operation, given: object) -> Tensor:
 
     if not op.kind.has(Trait.PLACEHOLDER) or (dtype := op.output.dtype) is None:
         raise EditError(f"only a Placeholder can be set, and this is {op.kind.name}", node=op.name)
-    value = given
+    value, shape = given, recorded_shape(op.output)
     if isinstance(given, str) and dtype is not STRING:
         text = given if "[" in given or "," not in given else f"[{given}]"
         value = parse_literal(text.lower() if dtype is BOOL else text)
+    elif isinstance(given, str) and shape and isinstance(words := parse_literal(given), list):
+        value = words
     try:
         tensor = Tensor.of(converted(value, dtype), dtype)
     except EvaluationError as error:
         raise EditError(f"cannot set it to {given!r:.60}: {error.message}", node=op.name) from None
-    shape = recorded_shape(op.output)
     if tensor.shape == () and shape and None not in shape:
         return Tensor(tensor.dtype, tuple(size or 0 for size in shape), tensor.data)
     if not is_compatible(shape, tensor.shape):
