@@ -22,6 +22,7 @@ from tfg_ir.ir.operations import Operation, erase_all
 from tfg_ir.ir.traversal import backward_slice, forward_slice
 from tfg_ir.messages import command
 from tfg_ir.transforms.cut import (
+    add_declared_inputs,
     add_unfed_placeholders,
     check_cut,
     cut,
@@ -87,12 +88,15 @@ def _resolve(
     notes += resolver.notes
     if not endpoints.outputs:
         raise EditError("a signature needs at least one output")
-    is_of_a_signature = any(endpoint.calls or endpoint.entry for endpoint in endpoints)
+    # A `serving_default` that is given by nodes alone names its inputs after their nodes.
+    with_keys = signature != DEFAULT_SIGNATURE or any(e.calls or e.entry for e in endpoints)
     if endpoints.reach_into_functions and resolver.signatures:
         expose_in_copies(metagraph, endpoints, signature)
     expose(graph, [endpoints])
     if inputs is None:
-        add_unfed_placeholders(graph, endpoints, with_keys=is_of_a_signature)
+        for each in (resolver.signature, *resolver.signatures) if with_keys else ():
+            add_declared_inputs(graph, endpoints, resolver.declared("inputs", each))
+        add_unfed_placeholders(graph, endpoints)
     for given, side in ((inputs, endpoints.inputs), (outputs, endpoints.outputs)):
         own = {key for key, _ in keyed(given)}
         for endpoint in side:

@@ -135,8 +135,9 @@ class Resolver:
     """Finds what a caller's names mean in one metagraph, and changes nothing.
 
     A name is tried as a key of the signature in use, as a node or a tensor of the main graph, as a
-    key of another signature, and as a node in a function. Where a word is both of the first two,
-    `prefer_keys` decides. Of several signatures and no default, `may_guess` takes the first.
+    key of another signature, as a node in a function, and as `SIGNATURE/KEY`. Where a word is both
+    of the first two, `prefer_keys` decides. Of several signatures and no default, `may_guess` takes
+    the first.
     """
 
     def __init__(
@@ -245,7 +246,7 @@ class Resolver:
         if self.is_node(name):
             if not keys or not self._prefer_keys:
                 tensor = self._checked(self._metagraph.graph, name, side)
-                self._note_both(name, keys, "the node")
+                self._note_both(name, keys, f"the node, and '{self.signature}/{name}' is the key")
                 return [Endpoint(name, tensor)]
             self._note_both(name, keys, "the key")
         other_side: Side = "inputs" if side == "outputs" else "outputs"
@@ -258,6 +259,12 @@ class Resolver:
             return keys
         if found := self._inside_functions(name, side):
             return [found]
+        for signature in [self.signature] if self._is_named else self.signatures:
+            key = name.removeprefix(f"{signature}/")
+            if key != name and (keys := self._by_key(key, side, signature)):
+                if not self._is_settled:
+                    self.signature, self._is_settled = signature, True
+                return keys
         raise self._not_found(name, side)
 
     def _named(self, given: Tensors | None, side: Side) -> list[Endpoint]:

@@ -83,7 +83,7 @@ def cut(
     for each in endpoints:
         each.move(moved)
         if is_inner:
-            _add_declared_inputs(graph, each)
+            add_declared_inputs(graph, each, each.declared_inputs)
     return [
         f"{old!r} cannot keep its name, and is now {node_name(new)!r}" for old, new in moved.items()
     ]
@@ -174,23 +174,17 @@ def inferred_types(
     return types
 
 
-def _add_declared_inputs(graph: Graph, endpoints: Endpoints) -> None:
-    """Add the inputs of the signature that the outputs need, under their keys."""
+def add_declared_inputs(graph: Graph, endpoints: Endpoints, declared: Iterable[Endpoint]) -> None:
+    """Add the inputs of a signature that the outputs need, under their keys."""
     unfed = {op.name for op in endpoints.unfed_placeholders(graph)}
     taken = {endpoint.key for endpoint in endpoints.inputs}
-    declared = endpoints.declared_inputs
     endpoints.inputs += [replace(e) for e in declared if e.node in unfed and e.key not in taken]
 
 
 def add_unfed_placeholders(
-    graph: Graph, endpoints: Endpoints, besides: Container[str] = (), *, with_keys: bool = False
+    graph: Graph, endpoints: Endpoints, besides: Container[str] = ()
 ) -> list[str]:
-    """Make each Placeholder that the outputs need an input. Returns notes, if inputs were named.
-
-    Its key is its name or, `with_keys`, the one that it has in the signature.
-    """
-    if with_keys:
-        _add_declared_inputs(graph, endpoints)
+    """Make each Placeholder that the outputs need an input. Returns notes, if inputs were named."""
     added = [op for op in endpoints.unfed_placeholders(graph) if op.name not in besides]
     notes = [f"the outputs also need {op.name!r}, so it is an input too" for op in added]
     notes *= bool(endpoints.inputs)
