@@ -368,3 +368,55 @@ def test_tensorflow_1_with_two_metagraphs(tmp_path):
     (session,) = run_saved_model(tmp_path / "out", [{"x": X}], "embed")
     for results in (eager(x=tf.constant(X)), session):
         np.testing.assert_allclose(results["h"], HIDDEN, 1e-5)
+
+
+def test_a_key_is_named_with_its_signature(sized, tmp_path):
+    signatures = tfg_ir.load(sized).edit(shape={"one/x": [5, 3]}).signatures
+    assert [signatures[key].inputs["x"].shape for key in ("one", "eight")] == [(5, 3), (8, 3)]
+
+    def build(x):
+        return {"y": x + tf.compat.v1.placeholder_with_default(X, [1, 3], "offset")}
+
+    model = tfg_ir.load(save_session(tmp_path / "m", build, {"x": X}))
+    model = model.edit(rename={"serving_default/x": "offset"})
+    (note,) = model.edit(set={"offset": 0}).summary["notes"]
+    assert note.endswith("the node, and 'serving_default/offset' is the key")
+    model.edit(set={"serving_default/offset": 1}).save(tmp_path / "out")
+    for results in in_both_loaders(tmp_path / "out", "serving_default"):
+        np.testing.assert_array_equal(results["y"], X + 1)
+
+
+def test_a_new_signature_keeps_the_keys_of_its_inputs(source, tmp_path):
+    model = tfg_ir.load(source).with_signature(outputs=["z", "ids"], signature="s")
+    assert sorted(model.signatures["s"].inputs) == ["words", "x"]
+    path = save_session(tmp_path / "m", lambda x: {"y": tf.negative(x, "minus")}, {"x": X})
+    model = tfg_ir.load(path)
+    model.graph.tensor(model.signatures["serving_default"].inputs["x"].name).op.rename("in")
+    added = model.with_signature(outputs=["minus"], signature="s")
+    assert list(added.signatures["s"].inputs) == ["x"]
+    (note,) = model.with_signature(outputs=["minus"]).save(tmp_path / "out")
+    assert note.startswith("tf.saved_model.load refuses the input 'in'")
+    with pytest.raises(ValueError, match="'in' is not a valid parameter name"):
+        tf.saved_model.load(str(tmp_path / "out"))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "expected"),
+    [
+        ((1, 1, 1), (4, 4, 4)),
+        ((None, 1, 1), (4, 1, 1)),
+        ((1, 8, 1), (4, 4, 1)),
+        ((1, 1, None), (4, 4, None)),
+    ],
+)
+def test_a_tf1_graph_has_one_batch_where_it_can(sizes, expected):
+    """The first two inputs each have a signature, and the third has none."""
+    v1 = tf.compat.v1
+    with tf.Graph().as_default():
+        inputs = [v1.placeholder(tf.float32, [n, 3], name) for n, name in zip(sizes, "abc")]
+        signatures = [v1.saved_model.predict_signature_def({"x": x}, {"y": -x}) for x in inputs]
+        proto = v1.train.export_meta_graph()
+    for key, signature in zip("ab", signatures):
+        proto.signature_def[key].CopyFrom(signature)
+    graph = tfg_ir.load(proto).edit(batch=4).graph
+    assert tuple(graph[name].attrs["shape"][0] for name in "abc") == expected

@@ -86,6 +86,8 @@ def _batch_shapes(
         raise EditError(
             f"no input has a known rank above 0; give one a shape with {option('shape')}"
         )
+    if not metagraph.has_traced_functions:
+        groups = _merged(groups, {op: shape[0] for op, shape in shapes.items()})
     firsts = ({op: shapes[op][0] for op in group if op in shapes} for group in groups)
     return {op: (batch, *shapes[op][1:]) for each in firsts for op in _with_batch(each, context)}
 
@@ -98,6 +100,28 @@ def _by_signature(metagraph: MetaGraph, inputs: Collection[Operation]) -> list[l
         related = backward_slice(forward_slice(fed))
         groups.append([op for op in inputs if op in related])
     return groups if any(groups) else []
+
+
+def _merged(
+    groups: list[list[Operation]], firsts: Mapping[Operation, int | None]
+) -> list[list[Operation]]:
+    """Return one group for a whole TensorFlow 1 graph, unless its fixed first sizes differ.
+
+    An input outside the signatures is left out if it takes any size already, or fills a variable or
+    a table.
+    """
+    inside = {op: firsts[op] for group in groups for op in group if op in firsts}
+    if None in inside.values():
+        return [list(inside)]
+    if len(set(inside.values())) != 1:
+        return groups
+
+    def is_data(op: Operation) -> bool:
+        kinds = {each.kind for each in forward_slice([op])}
+        return not any(k.has(Trait.ASSIGNS) or k.has(Trait.TABLE_INITIALIZER) for k in kinds)
+
+    (size,) = set(inside.values())
+    return [[op for op in firsts if op in inside or (firsts[op] == size and is_data(op))]]
 
 
 def _with_batch(firsts: Mapping[Operation, int | None], context: PassContext) -> list[Operation]:
