@@ -8,7 +8,7 @@ from support.op_cases import varied_case
 
 STRINGS = "ONNX Runtime has no (Pad|Trilu) of string"
 REFUSALS = {
-    "Bitcast": ["only integers of one width"],
+    "Bitcast": ["only between integers of one width"],
     "ScatterNd": ["cannot add up the strings"],
     "Squeeze": ["rank is not the same"],
 }

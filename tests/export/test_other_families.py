@@ -9,12 +9,12 @@ from support.op_generators import GENERATORS
 from tfg_ir.onnx.table import Operands, built_in_lowerings
 
 REFUSALS = {
-    "AsString": ["spells only integers"],
+    "AsString": ["formats only integers"],
     "SparseConcat": ["a vector whose length is unknown"],
     "StaticRegexReplace": ["can replace only a fixed text", "cannot refer to what"],
-    "StringLower": ["other letters than ASCII's"],
-    "StringUpper": ["other letters than ASCII's"],
-    "StringSplitV2": ["limits the splits at white space"],
+    "StringLower": ["non-ASCII letters"],
+    "StringUpper": ["non-ASCII letters"],
+    "StringSplitV2": ["applies maxsplit differently"],
 }
 
 

@@ -158,7 +158,7 @@ def test_cudnn_rnn_with_the_parameters_that_keras_gives_it(mode, tmp_path, monke
     [
         ({"num_proj": 2}, 1000, "no projection"),
         ({"input_mode": "skip_input"}, 1000, "skips its input's weights"),
-        ({"dropout": 0.5}, 1000, "drops out"),
+        ({"dropout": 0.5}, 1000, "applies dropout"),
         ({}, 10, "needs 420 parameters"),
     ],
 )

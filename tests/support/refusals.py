@@ -5,13 +5,13 @@ import re
 _GRADIENTS = "TanhGrad SigmoidGrad SqrtGrad RsqrtGrad ReciprocalGrad"
 
 _RESULT_IS_NOT_DEFINED = {
-    "a row that no index names has no defined value": "DynamicStitch ParallelDynamicStitch",
+    "the indices leave a row of the result undefined": "DynamicStitch ParallelDynamicStitch",
     "an index is repeated": "TensorScatterUpdate",
     "the input is not sorted": "LowerBound UpperBound",
     "the result for a denormal depends on the platform": """Expm1 Log1p Sin Cos Tan Sinh Cosh Tanh
         Acos Atan Asinh Acosh Atanh Erf Erfc TruncateMod Pow Atan2 Xlogy Xlog1py""",
-    "the place of a _-D window with gaps depends on the platform": """Conv3D Conv3DBackpropInputV2
-        Conv3DBackpropFilterV2 ExtractVolumePatches""",
+    "SAME padding in _-D with these strides depends on the platform": """Conv3D
+        Conv3DBackpropInputV2 Conv3DBackpropFilterV2 ExtractVolumePatches""",
     "the statistics of an empty input are not defined": "FusedBatchNormV3",
 }
 _TENSORFLOW_DOES_NOT_CHECK = {

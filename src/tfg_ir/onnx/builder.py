@@ -212,7 +212,7 @@ class OnnxBuilder:
     def size(self, x: OnnxValue, axis: int) -> Int:
         """Return the size of one axis."""
         is_there = x.shape is None or -x.rank <= axis < x.rank
-        require(is_there, f"it needs the axis {axis} of a tensor that has none such")
+        require(is_there, f"the axis {axis} is out of range for one of its tensors")
         known = UNKNOWN if x.shape is None else x.shape[axis]
         return known if isinstance(known, int) else self.Gather(self.Shape(x), axis).with_shape(())
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 from tfg_ir.errors import ExportError
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.types import DType, format_shape
-from tfg_ir.ops.shapes.sizes import UNKNOWN, Dims, Shape, Size, Symbol, known_sizes
+from tfg_ir.ops.shapes.sizes import Dims, Shape, Size, Symbol, known_sizes
 
 if TYPE_CHECKING:
     from tfg_ir.onnx.builder import OnnxBuilder
@@ -91,9 +91,6 @@ class OnnxValue:
         alias = copy(self)
         alias.shape, alias.elements = named_sizes(shape), None
         return alias
-
-    def with_rank_only(self) -> Self:
-        return self.with_shape(self.shape and (UNKNOWN,) * self.rank)
 
     def __repr__(self) -> str:
         return f"<OnnxValue {self.dtype} {format_shape(self.static_shape)}>"

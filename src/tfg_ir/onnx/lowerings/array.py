@@ -163,7 +163,7 @@ def transpose(b: Converter, x: OnnxValue, order: OnnxValue) -> OnnxValue:
 def bitcast(b: Converter, x: OnnxValue, *, type: DType) -> OnnxValue:
     dtype = stored_dtype(type)
     is_plain = x.dtype.is_integer and dtype.is_integer and x.dtype.bits == dtype.bits
-    require(is_plain or dtype is x.dtype, "only integers of one width are reinterpreted")
+    require(is_plain or dtype is x.dtype, "ONNX can bitcast only between integers of one width")
     return b.cast(x, dtype)
 
 

@@ -253,7 +253,10 @@ def filter_gradient(
     """Convolve the image with the gradient, summing over the batch in the place of the channels."""
     x, dy = (to_channels_first(b, image, data_format) for image in (x, dy))
     *window, depth, _ = b.items(sizes, x.rank)
-    require(not isinstance(depth, int) or _groups(x.dims[1], depth) == 1, "it has groups")
+    require(
+        not isinstance(depth, int) or _groups(x.dims[1], depth) == 1,
+        "the filter gradient of a grouped convolution is not exported",
+    )
     sliding, space = sliding_for(window), list(range(2, x.rank))
     x = padded(b, x, sliding.pads(b, b.sizes(x)[2:]))
     x, dy = (b.transpose(image, [1, 0, *space]) for image in (x, dy))

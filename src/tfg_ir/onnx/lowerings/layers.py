@@ -135,7 +135,7 @@ def fused_convolution(
     leakyrelu_alpha: float,
 ) -> OnnxValue:
     is_plain = filter_format == "HWIO" and x.dtype.is_float and not host_args
-    require(is_plain, "only its form for floats is exported")
+    require(is_plain, "it is exported only for floats and HWIO filters")
     y = convolve(
         b,
         x,

@@ -30,7 +30,7 @@ class TensorList(Composite, ABC):
         return None if self.known.element is None else known_sizes(self.known.element)
 
     def joined(self, other: Composite) -> Self:
-        require(type(other) is type(self), "lists whose elements differ in shape meet in it")
+        require(type(other) is type(self), "it merges lists whose elements differ in shape")
         assert isinstance(other, TensorList)
         mine, theirs = self.declared, other.declared
         is_same = mine is not None and theirs is not None and mine.origin is theirs.origin

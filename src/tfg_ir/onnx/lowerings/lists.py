@@ -43,7 +43,7 @@ class ComplexList(Composite):
 
     def joined(self, other: Composite) -> Self:
         if not isinstance(other, ComplexList):
-            raise ExportError("lists of different dtypes meet in it")
+            raise ExportError("it merges lists of different dtypes")
         return type(self)(joined(self.lists, other.lists))
 
 

@@ -40,7 +40,7 @@ class Optional(Composite):
         return replace(self, has_value=parts[0], components=components)
 
     def joined(self, other: Composite) -> Self:
-        require(isinstance(other, Optional), "an optional meets a value of another kind in it")
+        require(isinstance(other, Optional), "it merges an optional with another kind of value")
         assert isinstance(other, Optional)
         if self.components:
             return self

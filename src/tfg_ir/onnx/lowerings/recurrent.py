@@ -234,7 +234,7 @@ def cudnn_rnn(
     is_linear = input_mode == "linear_input" or (input_mode == "auto_select" and width != units)
     require(is_linear, "it skips its input's weights, and cuDNN's layout for that is not public")
     widths = [width, *[directions * units] * (stacked // directions - 1)]
-    require(not (is_training and dropout and widths[1:]), "it drops out between its layers")
+    require(not (is_training and dropout and widths[1:]), "it applies dropout between its layers")
     ends = np.cumsum([0, *(directions * gates * units * (n + units) for n in widths)])
     biases = np.arange(2 * stacked * gates * units).reshape(-1, directions, 2, gates, units)
     needed, (given,) = ends[-1] + biases.size, b.reshape(params, [-1]).dims

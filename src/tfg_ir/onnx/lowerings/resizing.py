@@ -53,7 +53,9 @@ def _resize(b: Converter, x: OnnxValue, size: OnnxValue, **attributes: Any) -> O
 
 
 def _coordinates(align_corners: bool, half_pixel_centers: bool) -> dict[str, str]:
-    require(not (align_corners and half_pixel_centers), "the two alignments exclude each other")
+    require(
+        not (align_corners and half_pixel_centers), "align_corners and half_pixel_centers conflict"
+    )
     mode = (
         "align_corners" if align_corners else "half_pixel" if half_pixel_centers else "asymmetric"
     )

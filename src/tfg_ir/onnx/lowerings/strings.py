@@ -21,7 +21,9 @@ _ASCII_SET = r"\[(?!\^)(?:[ -Z^-~]|\[(?!:)|\\[^\w\s])+\]"
 
 def _recased(b: Converter, x: OnnxValue, action: str, encoding: str) -> OnnxValue:
     """StringNormalizer takes a vector that is not empty. In the C locale it keeps to ASCII."""
-    require(not encoding, "ONNX Runtime's cases of other letters than ASCII's depend on the system")
+    require(
+        not encoding, "ONNX Runtime's case conversion of non-ASCII letters depends on the system"
+    )
     flat = b.Concat(b.reshape(x, [-1]), [b"a"], axis=0)
     changed = b.StringNormalizer(flat, case_change_action=action, is_case_sensitive=1, locale="C")
     return b.reshape(b.slice(changed, 0, 0, -1), b.shape(x))
@@ -41,7 +43,7 @@ family(
 @lowers("AsString")
 def as_string(b: Converter, x: OnnxValue, *, width: int, fill: str) -> OnnxValue:
     is_plain = not x.dtype.is_float and width <= 0 and fill not in ("+", " ")
-    require(is_plain, "ONNX spells only integers as TensorFlow does, and pads none")
+    require(is_plain, "ONNX formats only integers as TensorFlow does, and cannot pad them")
     return b.Where(x, b"true", b"false") if x.dtype is BOOL else b.cast(x, STRING)
 
 
@@ -120,7 +122,9 @@ def split(
     delimiter = b.static(separator, "the separator").item()
     if not delimiter:
         # ONNX Runtime takes only spaces for white space.
-        require(maxsplit < 0, "ONNX Runtime limits the splits at white space in another way")
+        require(
+            maxsplit < 0, "ONNX Runtime applies maxsplit differently when it splits at white space"
+        )
         x = reduce(lambda text, old: _replaced(b, text, old, " "), _WHITE_SPACE, x)
     parts, counts = _split(b, x, delimiter, maxsplit if maxsplit >= 0 else None)
     # At a separator, an empty string has one part.

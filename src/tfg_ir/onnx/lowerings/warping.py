@@ -37,7 +37,10 @@ def project(
     interpolation: str,
     fill_mode: str,
 ) -> OnnxValue:
-    require(fill_mode in ("CONSTANT", "NEAREST", "REFLECT", "WRAP"), f"{fill_mode!r} is no mode")
+    require(
+        fill_mode in ("CONSTANT", "NEAREST", "REFLECT", "WRAP"),
+        f"the fill mode {fill_mode!r} is unknown",
+    )
     count, height, width, depth = (b.size(images, axis) for axis in range(4))
     pixels = b.reshape(b.cast(images, FLOAT32), [count * height * width, depth])
     fill = b.cast(b.tensor(0 if fill_value is None else fill_value, images.dtype), FLOAT32)

@@ -111,7 +111,9 @@ def broadcast_gradient_arguments(first: Array, second: Array) -> tuple[Array, ..
 def number_range(start: Array, limit: Array, delta: Array) -> Any:
     first, last, step = (scalar(computable(x), "a bound") for x in (start, limit, delta))
     require(step != 0, "the step is zero")
-    require(first <= last if step > 0 else first >= last, "the step leads away from the limit")
+    require(
+        first <= last if step > 0 else first >= last, "delta has the wrong sign to reach the limit"
+    )
     if is_integer(start):
         require(abs(last - first) <= np.iinfo(start.dtype).max, "the range overflows")
         count = len(range(first, last, step))

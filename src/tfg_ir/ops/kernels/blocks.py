@@ -23,7 +23,7 @@ from tfg_ir.ops.kernels.windows import from_channels_last, to_channels_last
 def space_to_depth(x: Array, *, block_size: int, data_format: str) -> Array:
     n, h, w, c = (x := to_channels_last(ranked(x, 4), data_format)).shape
     size = block_size
-    require(h % size == w % size == 0, f"the image is not made of blocks of {size}")
+    require(h % size == w % size == 0, f"the height and the width must be multiples of {size}")
     tiles = x.reshape(valid_shape((n, h // size, size, w // size, size, c))).swapaxes(2, 3)
     return from_channels_last(tiles.reshape(n, h // size, w // size, c * size**2), data_format)
 
@@ -50,7 +50,10 @@ def space_to_batch(x: Array, block_shape: Array, paddings: Array) -> Array:
     rank, rest = len(blocks), x.shape[len(blocks) + 1 :]
     pairs = [(0, 0), *padding_pairs(paddings, rank), *[(0, 0)] * len(rest)]
     x = padded(x, pairs, zero_of(x.dtype))
-    require(not any(n % b for n, b in zip(x.shape[1:], blocks)), "the blocks do not fit")
+    require(
+        not any(n % b for n, b in zip(x.shape[1:], blocks)),
+        "each padded size must be a multiple of its block size",
+    )
     counts = [n // b for n, b in zip(x.shape[1:], blocks)]
     split = (size for pair in zip(counts, blocks) for size in pair)
     tiles = x.reshape(valid_shape((len(x), *split, *rest)))
@@ -63,7 +66,7 @@ def batch_to_space(x: Array, block_shape: Array, crops: Array) -> Array:
     blocks = _block_sizes(x, block_shape)
     rank = len(blocks)
     batch, extra = divmod(len(x), math.prod(blocks))
-    require(not extra, "the batch is not made of whole blocks")
+    require(not extra, "the batch size must be a multiple of the block size")
     tiles = x.reshape(valid_shape((*blocks, batch, *x.shape[1:])))
     sizes = [n * b for n, b in zip(x.shape[1:], blocks)]
     moved = np.moveaxis(tiles, range(rank), range(2, 2 * rank + 1, 2))

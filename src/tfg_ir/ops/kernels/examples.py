@@ -95,7 +95,10 @@ def _dense(examples: list[Example], key: bytes, default: Array, shape: Shape) ->
         require(default.size == 1, f"the padding of the feature {key!r} must be one value")
         column = _column(examples, key, default.dtype, default.ravel()[:0])
         stride = math.prod(sizes[1:])
-        require(stride and not any(len(v) % stride for v in column), f"{key!r} has a part of a row")
+        require(
+            stride and not any(len(v) % stride for v in column),
+            f"the values of {key!r} do not fill whole rows",
+        )
         sizes[0] = max(map(len, column), default=0) // stride
     else:
         require(not default.size or default.shape == shape, f"the default of {key!r} does not fit")

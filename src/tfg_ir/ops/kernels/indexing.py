@@ -191,5 +191,5 @@ def dynamic_stitch(indices: list[Array], data: list[Array]) -> Array:
         require(values.shape == positions.shape + row, "the shapes do not match")
         flat = in_range(positions, count).ravel()
         result[flat], written[flat] = values.reshape(len(flat), *row), True
-    require(written.all(), "a row that no index names has no defined value")
+    require(written.all(), "the indices leave a row of the result undefined")
     return result

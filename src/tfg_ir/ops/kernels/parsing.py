@@ -37,7 +37,10 @@ _BASE64 = re.compile(rb"[\w-]*", re.ASCII)
 def as_string(
     x: Array, *, T: DType, precision: int, scientific: bool, shortest: bool, width: int, fill: str
 ) -> Array:
-    require(T.is_float or (precision < 0 and not scientific and not shortest), "it is not a float")
+    require(
+        T.is_float or (precision < 0 and not scientific and not shortest),
+        "the format is only for floats",
+    )
     require(not (scientific and shortest), "scientific and shortest exclude each other")
     require(fill in ("", " ", "+", "-", "0", "#"), f"the fill {fill!r} is not supported")
     require(max(width, precision) < 1000, "the width or the precision is too large")
@@ -48,7 +51,7 @@ def as_string(
         require(is_plain, "padding a string that has a NUL is not supported")
         return mapped(lambda text: (text.ljust if fill == "-" else text.rjust)(width), x)
     require(T.is_float or T.is_integer, f"{T.name} is not supported")
-    require(np.isfinite(x).all(), "the spelling of infinities and NaN depends on the platform")
+    require(np.isfinite(x).all(), "the text for infinities and NaN depends on the platform")
     require(T.is_float or fill in ("", "0", "-"), f"the fill {fill!r} is not supported")
     letter = "d" if T.is_integer else "g" if shortest else "e" if scientific else "f"
     is_padded = letter in "eg" and fill == "0" and width > 0
@@ -187,7 +190,7 @@ def _shown(item: Any) -> bytes:
     if isinstance(item, bytes):
         return b'"%s"' % _NEEDS_ESCAPE.sub(_escape, item)
     if isinstance(item, np.floating):
-        require(np.isfinite(item), "the spelling of infinities and NaN depends on the platform")
+        require(np.isfinite(item), "the text for infinities and NaN depends on the platform")
         item = np.float32(item) if item.itemsize < 4 else item
         short, long = (6, 9) if item.itemsize == 4 else (15, 17)
         text = b"%.*g" % (short, item)

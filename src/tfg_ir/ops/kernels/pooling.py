@@ -46,7 +46,7 @@ def max_pool(
     if (x.ndim == 5 or T.name == "bfloat16") and np.isneginf(x).any():
         # Of oneDNN's kernel and Eigen's, one then gives the lowest finite value, and one -inf.
         is_above = result > lowest_finite(T, x.dtype)
-        require(is_above.all(), "the largest of infinities depends on the platform")
+        require(is_above.all(), "the maximum of -inf depends on the platform")
     return from_channels_last(result, data_format)
 
 

@@ -100,7 +100,7 @@ def _lengths_of_partitions(parts: list[Array], kinds: list[str], total: int) -> 
     count = None
     if kinds[0] == "FIRST_DIM_SIZE":
         count, parts, kinds = scalar(parts[0], "the number of rows"), parts[1:], kinds[1:]
-        require(kinds[:1] == ["VALUE_ROWIDS"], "the number of rows must go with row numbers")
+        require(kinds[:1] == ["VALUE_ROWIDS"], "FIRST_DIM_SIZE must be followed by VALUE_ROWIDS")
     nested = []
     for part, kind in zip(parts, kinds):
         if kind == "ROW_SPLITS":
@@ -109,8 +109,8 @@ def _lengths_of_partitions(parts: list[Array], kinds: list[str], total: int) -> 
         else:
             require(kind == "VALUE_ROWIDS" and count is not None, f"{kind} is not supported here")
             lengths = zeros([count or 0], np.int64)
-            rows = in_range(ranked(part, 1, "the row numbers"), len(lengths), "row")
-            require((np.diff(rows) >= 0).all(), "the row numbers are not sorted")
+            rows = in_range(ranked(part, 1, "the row IDs"), len(lengths), "row")
+            require((np.diff(rows) >= 0).all(), "the row IDs are not sorted")
             np.add.at(lengths, rows, 1)
         nested.append(lengths)
         count = int(lengths.sum())

@@ -105,7 +105,7 @@ class Parser:
         """Whether a match depends on the categories or the cases of characters."""
         self.tree = Group(0, self._branches(0))
         if self._at < len(pattern):
-            self._fail("has a closing parenthesis too many")
+            self._fail("has an unmatched closing parenthesis")
 
     def _fail(self, problem: str) -> NoReturn:
         raise EvaluationError(f"the pattern {self._pattern!r:.200} {problem}")
@@ -128,7 +128,7 @@ class Parser:
                 items: list[Node] = [self._ranges(c + c) for c in found[1]]
                 branches[-1] += [*items[:-1], *map(self._repeated, items[-1:])]
             elif self._count() is not None:
-                self._fail("has a repetition of nothing, or two in a row")
+                self._fail("has a repetition operator with nothing to repeat")
             else:
                 branches[-1].append(self._repeated(self._item(depth)))
         return branches
@@ -175,7 +175,7 @@ class Parser:
         else:
             if found := self._take(r"\?P?<([A-Za-z0-9_]+)>"):
                 if found[1] in self._names:
-                    self._fail("has two groups of one name")
+                    self._fail("has two groups with the same name")
                 self._names.add(found[1])
             elif self._take(r"\?"):
                 self._fail("has a kind of group that is not supported")

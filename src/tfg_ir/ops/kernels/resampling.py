@@ -98,7 +98,9 @@ def transform(
     fill_mode: str,
 ) -> Any:
     """Give each pixel the value at the place that a matrix maps it to."""
-    require(interpolation in ("NEAREST", "BILINEAR"), f"{interpolation!r} is no interpolation")
+    require(
+        interpolation in ("NEAREST", "BILINEAR"), f"the interpolation {interpolation!r} is unknown"
+    )
     require(fill_mode in _FILL_MODES, f"the fill mode {fill_mode!r} is unknown")
     sizes = target_size(x, size)
     require(transforms.shape in ((1, 8), (len(x), 8)), "each transform must have 8 numbers")

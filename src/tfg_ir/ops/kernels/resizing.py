@@ -31,7 +31,9 @@ def _scale(old: int, new: int, align_corners: bool) -> np.float32:
 
 def _sources(old: int, new: int, align_corners: bool, half_pixel_centers: bool) -> Any:
     """Return where each new pixel lies in the old image."""
-    require(not (align_corners and half_pixel_centers), "the two alignments exclude each other")
+    require(
+        not (align_corners and half_pixel_centers), "align_corners and half_pixel_centers conflict"
+    )
     steps, scale = np.arange(new, dtype=np.float32), _scale(old, new, align_corners)
     return (steps + _HALF) * scale - _HALF if half_pixel_centers else steps * scale
 
@@ -62,7 +64,9 @@ def resize_bilinear(x: Array, size: Array, *, align_corners: bool, half_pixel_ce
 
 @kernel("ResizeNearestNeighbor")
 def resize_nearest(x: Array, size: Array, *, align_corners: bool, half_pixel_centers: bool) -> Any:
-    require(not (align_corners and half_pixel_centers), "the two alignments exclude each other")
+    require(
+        not (align_corners and half_pixel_centers), "align_corners and half_pixel_centers conflict"
+    )
     for axis, new in enumerate(target_size(x, size), 1):
         steps = np.arange(new, dtype=np.float32) + np.float32(half_pixel_centers / 2)
         places = steps * _scale(x.shape[axis], new, align_corners)

@@ -30,7 +30,7 @@ def _require_ordered(data: Array, combine: Any) -> None:
 
 def _unsorted(combine: Any) -> Any:
     def run(data: Array, ids: Array, num_segments: Array, *, T: DType) -> Array:
-        require(data.shape[: ids.ndim] == ids.shape, "the segment numbers do not match the data")
+        require(data.shape[: ids.ndim] == ids.shape, "the segment IDs do not match the data")
         _require_ordered(data, combine)
         shape = (scalar(num_segments, "the number of segments"), *data.shape[ids.ndim :])
         start = combine.identity
@@ -49,8 +49,8 @@ def _sorted(combine: Any, divisor: Any = None) -> Any:
     what its total is divided by."""
 
     def run(data: Array, ids: Array, count: int | None = None) -> Array:
-        require(ranked(ids, 1).shape == data.shape[:1], "there must be a segment for each row")
-        require((ids[1:] >= ids[:-1]).all(), "the segment numbers are not sorted")
+        require(ranked(ids, 1).shape == data.shape[:1], "there must be a segment ID for each row")
+        require((ids[1:] >= ids[:-1]).all(), "the segment IDs are not sorted")
         _require_ordered(data, combine)
         count = int(ids.max(initial=-1)) + 1 if count is None else count
         result = zeros((count, *data.shape[1:]), data.dtype)

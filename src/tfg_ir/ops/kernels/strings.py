@@ -110,7 +110,7 @@ def length(x: Array, *, unit: str) -> Array:
 def segment_join(x: Array, ids: Array, num_segments: Array, *, separator: str | bytes) -> Array:
     count, inner = scalar(num_segments, "the number of segments"), x.shape[ids.ndim :]
     fits = ids.ndim and x.shape[: ids.ndim] == ids.shape
-    require(fits, "the segment numbers do not match the data")
+    require(fits, "the segment IDs do not match the data")
     shape = reserve((count, *inner), "V128")
     reserve([count], "V128")
     rows = x.reshape(ids.size, math.prod(inner))
@@ -150,7 +150,9 @@ def strip(x: Array) -> Array:
 def substring(x: Array, pos: Array, count: Array, *, unit: str) -> Array:
     same_shape(pos, count)
     shape = broadcast_shape([x.shape, pos.shape])
-    require(pos.shape in ((), x.shape) or len(shape) <= 2, "only up to two axes broadcast")
+    require(
+        pos.shape in ((), x.shape) or len(shape) <= 2, "broadcasting is supported only up to rank 2"
+    )
 
     def cut(data: bytes, start: Any, size: Any) -> bytes:
         text = data if unit == "BYTE" else decoded(data)

@@ -101,7 +101,10 @@ class Window:
         self, spans: list[int], padding: str, explicit: Sequence[int], data_format: str
     ) -> list[tuple[int, int]]:
         if padding == "EXPLICIT":
-            require(len(explicit) % 2 == 0 and min(explicit, default=0) >= 0, "invalid paddings")
+            require(
+                len(explicit) % 2 == 0 and min(explicit, default=0) >= 0,
+                "explicit_paddings must be pairs of sizes that are not negative",
+            )
             pairs = list(zip(explicit[::2], explicit[1::2]))
             return spatial(pairs, data_format, (0, 0), "paddings")
         require(not explicit, f"{padding} padding takes no explicit paddings")
@@ -109,7 +112,7 @@ class Window:
             same_padding(n, span, stride, len(spans)) if padding == "SAME" else (0, 0)
             for n, span, stride in zip(self.image, spans, self.strides)
         ]
-        require(None not in pads, "the place of a 3-D window with gaps depends on the platform")
+        require(None not in pads, "SAME padding in 3-D with these strides depends on the platform")
         return [pair for pair in pads if pair is not None]
 
     def pad(self, x: Array, value: Any = 0) -> Array:

@@ -124,7 +124,9 @@ def sample_box(
     require(all(0 < n < 2**31 - 1 for n in image), "the image size is out of range")
     require(len(ratios) == len(shares) == 2, "a range must have 2 elements")
     is_valid = (ratios > 1e-9).all() and (ratios < 1e9).all() and (shares > 0).all()
-    require(is_valid and (shares <= 1).all() and least >= 0, "a range or a share is invalid")
+    require(
+        is_valid and (shares <= 1).all() and least >= 0, "a range or min_object_covered is invalid"
+    )
     require(max_attempts > 0, "max_attempts must be positive")
     require(ranked(boxes, 3, "the boxes").shape[2] == 4, "each box must have four numbers")
     require(((boxes >= 0) & (boxes <= 1)).all(), "a box is not inside the image")

@@ -107,7 +107,9 @@ def concat(
 @stateful("TensorArraySplitV3")
 def split(node: Node, handle: Array, value: Array, lengths: Array, flow: Array) -> Array:
     array, sizes = unwrapped(handle, TensorArray), vector(lengths, "the lengths")
-    require(array.can_grow or len(sizes) == len(array.items), "the numbers of elements differ")
+    require(
+        array.can_grow or len(sizes) == len(array.items), "there must be a length for each element"
+    )
     for index, part in enumerate(split_by_sizes(min_rank(value, 1), sizes, 0)):
         array.write(index, part)
     return flow

@@ -17,6 +17,7 @@ from tfg_ir.dialect.call_signatures import (
     keep_arguments,
     keep_outputs,
 )
+from tfg_ir.dialect.calls import fits
 from tfg_ir.dialect.graphs import Function, Graph, Module, set_controls
 from tfg_ir.dialect.kinds import RETURN
 from tfg_ir.dialect.queries import control_token_of, position_of
@@ -196,7 +197,7 @@ class VariableRemover:
             function.name in self._pinned
             or self._references[function] > 1
             or any(key in function.attributes for key in RESOURCE_ALIASES)
-            or len(function.arguments) != len(op.inputs)
+            or not fits(op, function)
             or self._depth > MAX_NESTING
         ):
             reason = f"cannot change the saver, since the arguments of {function.name!r} are fixed"
