@@ -55,7 +55,7 @@ def test_models_that_agree(runtime):
 
 
 def test_the_first_tensor_whose_difference_lasts_is_named(runtime):
-    with pytest.raises(EvaluationError, match="'y' differs, first at 'biased:0': it is off by 1 "):
+    with pytest.raises(EvaluationError, match="'y' differs, first at 'biased:0': it is off by 1,"):
         check(layers(), layers(first=6.0, second=1.0, bias=2.0), outputs=["y"])
     assert compare(layers(), layers(first=1.0)).mismatch.tensor == "first:0"
 
