@@ -22,6 +22,8 @@ limits.MAX_EVALUATION_STEPS //= 50
 limits.FREE_RUNS //= 50
 limits.MAX_INLINED_NODES //= 50
 limits.MAX_LOOP_ITERATIONS //= 50
+from tfg_ir.transforms.regions import to_regions
+to_regions.MAX_COPIED_NODES //= 50
 from fuzz import extremes
 extremes.DEEP //= 4
 sys.exit(extremes.main(sys.argv[1:], seconds=30))
