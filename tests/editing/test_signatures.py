@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 import tensorflow as tf
-from support.freezing import run_saved_model, save_session, weights
+from support.freezing import run_saved_model, save_module, save_session, weights
 
 import tfg_ir
 from tfg_ir.bundle.object_graph import EXTRACTED
@@ -420,3 +420,32 @@ def test_a_tf1_graph_has_one_batch_where_it_can(sizes, expected):
         proto.signature_def[key].CopyFrom(signature)
     graph = tfg_ir.load(proto).edit(batch=4).graph
     assert tuple(graph[name].attrs["shape"][0] for name in "abc") == expected
+
+
+@pytest.mark.parametrize("counted", [None, "query", "item"])
+def test_one_tower_gets_a_signature(tmp_path, counted):
+    root = tf.Module()
+    root.kernel, root.total = tf.Variable(KERNEL), tf.Variable(0.0)
+
+    @tf.function(autograph=False)
+    def towers(query, item):
+        if counted:
+            root.total.assign_add(tf.reduce_sum(query if counted == "query" else item))
+        item = tf.debugging.check_numerics(item, "item")
+        return {"left": query @ root.kernel, "right": -item @ root.kernel}
+
+    save_module(tmp_path / "m", root, towers, {"query": X, "item": X})
+    model, names = tfg_ir.load(tmp_path / "m"), {"inputs": ["query"], "outputs": ["left"]}
+    if counted == "item":  # the write is part of every call
+        with pytest.raises(tfg_ir.EditError, match="also need 'serving_default_item'"):
+            model.with_signature(**names, signature="embed")
+        return
+    model.with_signature(**names, signature="embed").save(tmp_path / "out")
+    for results in in_both_loaders(tmp_path / "out", "embed", query=X):
+        assert list(results) == ["left"]
+        np.testing.assert_allclose(results["left"], HIDDEN, 1e-5)
+    for results in in_both_loaders(tmp_path / "out", "serving_default", query=X, item=X):
+        np.testing.assert_allclose(results["right"], -HIDDEN, 1e-5)
+    loaded = tf.saved_model.load(str(tmp_path / "out"))
+    loaded.signatures["embed"](query=X)
+    assert loaded.total.numpy() == (X.sum() if counted else 0)

@@ -7,12 +7,13 @@ from collections.abc import Mapping
 
 from tfg_ir.analysis.initializers import Resources, ungrouped
 from tfg_ir.api.verification import Baseline, verify_result
-from tfg_ir.bundle.endpoints import Endpoints, KeyFrom, Resolver, set_signature
+from tfg_ir.bundle.endpoints import Endpoint, Endpoints, KeyFrom, Resolver, set_signature
 from tfg_ir.bundle.loader import INIT_NODE, declare_loading, table_initializers
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.bundle.signatures import DEFAULT_SIGNATURE
 from tfg_ir.dialect import colocation
+from tfg_ir.dialect.graphs import Graph
 from tfg_ir.dialect.names import Tensors, keyed, node_name, split_tensor_name
 from tfg_ir.errors import EditError, Error, in_file, listing
 from tfg_ir.formats.mlir import check_exportable
@@ -31,7 +32,7 @@ from tfg_ir.transforms.cut import (
     refuse_missing_nodes,
 )
 from tfg_ir.transforms.loaders import for_every_loader
-from tfg_ir.transforms.signatures import check_new_key, expose_in_copies
+from tfg_ir.transforms.signatures import check_new_key, enter_calls, expose_in_copies
 
 
 def with_signature(
@@ -90,8 +91,12 @@ def _resolve(
         raise EditError("a signature needs at least one output")
     # A `serving_default` that is given by nodes alone names its inputs after their nodes.
     with_keys = signature != DEFAULT_SIGNATURE or any(e.calls or e.entry for e in endpoints)
+    deeper: list[Endpoint] = []
+    # A call needs all its arguments, even for a result that is computed from only some of them.
+    if resolver.signatures and inputs is not None and _lacks_inputs(graph, endpoints):
+        deeper = enter_calls(graph, endpoints)
     if endpoints.reach_into_functions and resolver.signatures:
-        expose_in_copies(metagraph, endpoints, signature)
+        expose_in_copies(metagraph, endpoints, signature, deeper)
     expose(graph, [endpoints])
     if inputs is None:
         for each in (resolver.signature, *resolver.signatures) if with_keys else ():
@@ -108,6 +113,13 @@ def _resolve(
         raise EditError("a tensor cannot be two inputs")
     endpoints.signature = None
     return endpoints
+
+
+def _lacks_inputs(graph: Graph, endpoints: Endpoints) -> bool:
+    """Return whether the outputs in the main graph need a Placeholder that is not an input."""
+    fed = [endpoint for endpoint in endpoints.inputs if not endpoint.calls]
+    fetched = [endpoint for endpoint in endpoints.outputs if not endpoint.calls]
+    return bool(Endpoints(fed, fetched).unfed_placeholders(graph))
 
 
 def _resolver_for(metagraph: MetaGraph, inputs: Tensors | None, outputs: Tensors) -> Resolver:

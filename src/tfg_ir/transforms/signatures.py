@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from tfg_ir.analysis.call_graph import CallGraph
 from tfg_ir.analysis.effects import Effects
 from tfg_ir.analysis.initializers import Resources, is_source
-from tfg_ir.bundle.endpoints import Endpoints
+from tfg_ir.bundle.endpoints import Endpoint, Endpoints
 from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.dialect import colocation
 from tfg_ir.dialect.calls import callees, is_call_or_control_flow, retarget
@@ -21,6 +21,7 @@ from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.names import NameAllocator
 from tfg_ir.ir.operations import Operation, erase_all
 from tfg_ir.ir.traversal import backward_slice, clone_all, forward_slice
+from tfg_ir.ir.values import behind_identities
 from tfg_ir.passes.context import PassContext
 from tfg_ir.transforms.cut import cut, expose
 from tfg_ir.transforms.dce import prune_functions
@@ -110,16 +111,44 @@ def remove_unused(
     prune_functions(module, PassContext(boundary=boundary))
 
 
-def expose_in_copies(metagraph: MetaGraph, endpoints: Endpoints, key: str) -> None:
+def enter_calls(graph: Graph, endpoints: Endpoints) -> list[Endpoint]:
+    """Move the outputs that calls return into their functions, where they may need fewer inputs.
+
+    Returns the tensors in further calls that they are passed up from.
+    """
+    module, deeper = graph.ensure_module(), []
+    for endpoint in endpoints.outputs:
+        if endpoint.calls or endpoint.tensor.startswith("^"):
+            continue
+        value, calls, entered = endpoint.value(graph), list[str](), set[Graph]()
+        while value.op and (function := called_function(value.op, module)):
+            result = function.returned[value.index]
+            if result.op is None or function in entered:
+                break
+            entered.add(function)
+            calls.append(value.op.name)
+            if len(calls) == 1:
+                endpoint.tensor, endpoint.calls = result.name, tuple(calls)
+            else:
+                deeper.append(Endpoint(endpoint.key, result.name, calls=tuple(calls)))
+            value = behind_identities(result)
+    return deeper
+
+
+def expose_in_copies(
+    metagraph: MetaGraph, endpoints: Endpoints, key: str, deeper: Sequence[Endpoint] = ()
+) -> None:
     """Bring the tensors inside functions into the main graph for the new signature `key`.
 
     It inlines copies of the calls, so other signatures do not change. The new nodes get the key as
-    their scope, and an input among them becomes a Placeholder.
+    their scope, and an input among them becomes a Placeholder. `deeper` are more tensors whose
+    calls are to be inlined.
     """
     graph, module = metagraph.graph, metagraph.module
     old_nodes, old_functions = set(graph), set(module.functions)
-    _copy_calls(graph, endpoints)
-    expose(graph, [endpoints])
+    inlined = Endpoints(endpoints.inputs, [*endpoints.outputs, *deeper])
+    _copy_calls(graph, inlined)
+    expose(graph, [inlined])
     cut(graph, [endpoints], is_input=lambda value: value.op in old_nodes)
     _stop_waiting(graph, endpoints, {op for op in graph if op not in old_nodes})
     needed = {*endpoints.needed_ops(graph), *(graph[e.node] for e in endpoints.inputs)}
@@ -159,17 +188,23 @@ def _copy_calls(graph: Graph, endpoints: Endpoints) -> None:
 
 
 def _stop_waiting(graph: Graph, endpoints: Endpoints, own: Collection[Operation]) -> None:
-    """Drop the control inputs by which these nodes wait for reads and checks before the inputs.
+    """Drop the control inputs by which these nodes wait for reads and checks of what is not fed.
 
     A function finishes every layer before it returns, also those that the inputs now replace.
     """
     module = graph.ensure_module()
-    fed = {endpoint.value(graph) for endpoint in endpoints.inputs}
-    if not any(value.op in own for value in fed):
+    if not endpoints.inputs:
         return
     effects, resources = Effects(module), Resources(module)
     unfed = endpoints.unfed_placeholders(graph)
     cut_off = forward_slice(unfed)
+    # An inlined call leaves an IdentityN, by which each of its results waits for the others.
+    for op in [op for op in graph if op in own and op in cut_off and op.is_a("IdentityN")]:
+        for source, value in zip(op.inputs, op.outputs):
+            for user in list(value.users):
+                user.set_inputs([source if each is value else each for each in user.inputs])
+                if not user.control_slots(op.token):
+                    user.add_control(op.token)
 
     def writes(op: Operation) -> bool:
         return not all(
