@@ -17,6 +17,7 @@ from tfg_ir.messages import option
 
 ML_DOMAIN = "ai.onnx.ml"
 OLDEST_OPSET = 17
+_NO_LAST_VERSION = 2**31 - 1
 
 _PLAIN = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 string"
 _SPELLINGS = {name: name for name in _PLAIN.split()} | {"float32": "float", "float64": "double"}
@@ -112,8 +113,9 @@ class Schema:
         self._kernels = [
             {name: _dtypes(types) for name, types in kernel.type_constraints.items()}
             for kernel in _cpu_kernels().get((self.domain, self.op), ())
-            if kernel.version_range[0] <= schema.since_version <= kernel.version_range[1]
+            if _implements(kernel.version_range, schema.since_version)
         ]
+        self.has_kernel = bool(self._kernels)
         self._runnable: dict[tuple[tuple[str, DType], ...], dict[str, DType]] = {}
 
     def input_constraint(self, index: int) -> str:
@@ -139,6 +141,13 @@ class Schema:
             return False
         # With no kernel, it runs the op's definition as a function.
         return not self._kernels or any(_fits(kernel, dtypes) for kernel in self._kernels)
+
+
+def _implements(served: tuple[int, int], version: int) -> bool:
+    """Return whether ONNX Runtime uses a kernel for this version of its op. A kernel with no last
+    version serves only its first."""
+    first, last = served
+    return version == first or first < version <= last < _NO_LAST_VERSION
 
 
 def _fits(kernel: Mapping[str, frozenset[DType]], dtypes: Mapping[str, DType]) -> bool:

@@ -7,7 +7,6 @@ from math import prod
 
 from tfg_ir.ir.types import FLOAT32, INT64
 from tfg_ir.ir.values import Value
-from tfg_ir.messages import counted
 from tfg_ir.onnx.converter import Converter
 from tfg_ir.onnx.graph import OnnxValue, require
 from tfg_ir.onnx.lowerings.convolution import convolve
@@ -17,10 +16,8 @@ from tfg_ir.onnx.lowerings.windows import (
     to_channels_first,
 )
 from tfg_ir.onnx.table import Operands, find_lowering, lowers
+from tfg_ir.ops.kernels.fused import require_known_fusion
 from tfg_ir.ops.kernels.windows import data_format_of, is_channels_first
-
-_ACTIVATIONS = ("Relu", "Relu6", "Elu", "Tanh", "Sigmoid")
-
 
 # Biases
 
@@ -82,9 +79,7 @@ def _finish(
     b: Converter, y: OnnxValue, args: list[OnnxValue], ops: list[str], epsilon: float, alpha: float
 ) -> OnnxValue:
     """Apply what a fused op does after its product, whose channels are first."""
-    is_known = len(ops) <= 2 and all(name in (*_ACTIVATIONS, "LeakyRelu") for name in ops[1:])
-    is_known &= (ops[:1], len(args)) in ((["BiasAdd"], 1), (["FusedBatchNorm"], 4))
-    require(is_known, f"fusing {ops} with {counted(len(args), 'argument')} is not exported")
+    require_known_fusion(ops, len(args))
     if ops[0] == "FusedBatchNorm":
         y = b.BatchNormalization(y, *args, epsilon=epsilon)
     else:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from functools import reduce
 
 from tfg_ir.ir.types import FLOAT32, FLOAT64, INT64, DType
 from tfg_ir.onnx.converter import Converter
 from tfg_ir.onnx.graph import OnnxValue
+from tfg_ir.onnx.opset import schema_of
 from tfg_ir.onnx.table import family, lowers
 from tfg_ir.ops.kernels.storage import float_info
 
@@ -26,9 +28,31 @@ def _seed(b: Converter, offset: int = 0) -> float | None:
 
 def _drawn(b: Converter, op: str, shape: OnnxValue, dtype: DType, offset: int = 0) -> OnnxValue:
     wide, seed = FLOAT64 if dtype is FLOAT64 else FLOAT32, _seed(b, offset)
+    if not schema_of(op, b.opset).has_kernel:
+        uniform = _from_bits(b, shape, wide, seed)
+        if op == "RandomUniform":
+            return uniform
+        angle = _from_bits(b, shape, FLOAT32, _seed(b, offset + _TRUNCATED_DRAWS)) * math.tau
+        return b.Sqrt(b.Log(1 - uniform) * -2) * b.cast(b.Cos(angle), wide)  # Box-Muller
     if shape.array is not None and shape.array.size:
         return b.op(op, shape=b.ints(shape, ""), dtype=wide, seed=seed)
     return b.op(f"{op}Like", b.zeros(shape, wide), seed=seed)
+
+
+def _from_bits(b: Converter, shape: OnnxValue, dtype: DType, seed: float | None) -> OnnxValue:
+    """Return uniform numbers whose bits are a Dropout's mask, which ONNX Runtime has at opsets
+    where it lacks the random ops."""
+    b.notes.append(
+        f"ONNX Runtime lacks the random ops of opset {b.opset}, so their bits are drawn with "
+        "Dropout; opset 21 is faster"
+    )
+    count = float_info(dtype.numpy).nmant + 1
+    bits = b.zeros(b.Concat(b.cast(shape, INT64), [count], axis=0), FLOAT32)
+    whole = None if seed is None else int(seed)
+    _, mask = b.op_outputs("Dropout", 2, bits, b.const(0.5, FLOAT32), True, seed=whole)
+    # The least significant bit comes first, since the generator's first number follows its seed.
+    weights = b.const([2.0**-place for place in range(count, 0, -1)], dtype)
+    return b.ReduceSum(b.cast(mask, dtype) * weights, [-1], keepdims=0)
 
 
 @lowers("RandomUniform")

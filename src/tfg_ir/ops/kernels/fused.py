@@ -23,11 +23,16 @@ def _unfused(name: str) -> Callable[..., Any]:
     return found.function
 
 
+def require_known_fusion(ops: list[str], argument_count: int) -> None:
+    """Refuse all but a bias or a batch norm, followed by at most one activation."""
+    is_known = len(ops) <= 2 and all(name in _ACTIVATIONS for name in ops[1:])
+    is_known &= (ops[:1], argument_count) in ((["BiasAdd"], 1), (["FusedBatchNorm"], 4))
+    require(is_known, f"fusing {ops} with {counted(argument_count, 'argument')} is not supported")
+
+
 def _finish(x: Array, args: list[Array], ops: list[str], epsilon: float, alpha: float) -> Any:
+    require_known_fusion(ops, len(args))
     head, activation = ops[:1], ops[1:]
-    is_known = len(activation) <= 1 and all(name in _ACTIVATIONS for name in activation)
-    is_known &= (head, len(args)) in ((["BiasAdd"], 1), (["FusedBatchNorm"], 4))
-    require(is_known, f"fusing {ops} with {counted(len(args), 'argument')} is not supported")
     require(all(arg.dtype == x.dtype for arg in args), "the arguments differ in dtype")
     if head == ["BiasAdd"]:
         x = bias_add(x, args[0])
