@@ -148,7 +148,8 @@ def write_inputs(shape: Shape, size: int, folder: Path, commands: Collection[str
     b = Builder(graph.body)
     with bulk_allocation():
         x = b.Placeholder(dtype="float32", shape=[WIDTH], name="x")
-        b.Identity(shape(module, b, x, size), name="y")
+        weighted = b.Mul(x, b.const(np.arange(1, WIDTH + 1, dtype="float32")))
+        b.Identity(shape(module, b, weighted, size), name="y")
     folder.mkdir()
     words = {word for name in commands for word in COMMANDS[name].split()}
     for name in sorted(word for word in words if word.startswith("in.")):
