@@ -15,7 +15,6 @@ from tfg_ir.errors import EditError, Error, NotFoundError, in_file, listing, sug
 from tfg_ir.formats.checkpoint import Entry
 from tfg_ir.formats.checkpoint.edited import CheckpointEdits, NewSlice
 from tfg_ir.formats.checkpoint.slices import parse_specification, touches, whole
-from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import element_count
@@ -55,11 +54,11 @@ class WeightSetter:
         self.checkpoint = loader.find_checkpoint(bundle)
         self._state: LoadedState | None = None
         self.variables: dict[str, Operation] = {}
-        if (graph := self.metagraph.module.graph) is not None:
-            self.variables = {op.name: op for op in graph if op.kind.has(Trait.VARIABLE)}
+        if self.metagraph.module.graph is not None:
             # With edits, even a model that has no checkpoint shows which keys its saver asks for.
             edits = bundle.checkpoint_edits or CheckpointEdits()
             self._state = LoadedState(replace(bundle, checkpoint_edits=edits), self.metagraph)
+            self.variables = {op.name: op for op in self._state.variables}
         names = (name for name, weight in self.listed.items() if weight.kind == CONSTANT)
         self._constants = dict(zip(names, constant_nodes(self.metagraph.module), strict=True))
         self.stored = {

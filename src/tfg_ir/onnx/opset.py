@@ -115,8 +115,11 @@ class Schema:
             for kernel in _cpu_kernels().get((self.domain, self.op), ())
             if _implements(kernel.version_range, schema.since_version)
         ]
-        self.has_kernel = bool(self._kernels)
         self._runnable: dict[tuple[tuple[str, DType], ...], dict[str, DType]] = {}
+
+    @property
+    def has_kernel(self) -> bool:
+        return bool(self._kernels)
 
     def input_constraint(self, index: int) -> str:
         return self._inputs[min(index, len(self._inputs) - 1)]

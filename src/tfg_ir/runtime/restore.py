@@ -38,7 +38,8 @@ class LoadedState(Mapping[Operation, Tensor]):
         self.checkpoint = loader.find_checkpoint(bundle, checkpoint)
         self.assets = loader.assets(metagraph)
         self.interpreter = InitInterpreter(metagraph.module)
-        self._variables = [op for op in metagraph.graph if op.kind.has(Trait.VARIABLE)]
+        self.variables = [op for op in metagraph.graph if op.kind.has(Trait.VARIABLE)]
+        """Every variable node of the main graph, with or without a value."""
         restore_ops = loader.restore_ops(metagraph)
         self.interpreter.run(restore_ops, {}, self._stored)
         self.restored_tables = dict(self.interpreter.tables)
@@ -90,7 +91,7 @@ class LoadedState(Mapping[Operation, Tensor]):
         )
 
     def __iter__(self) -> Iterator[Operation]:
-        return filter(self.__contains__, self._variables)
+        return filter(self.__contains__, self.variables)
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -135,7 +136,7 @@ class LoadedState(Mapping[Operation, Tensor]):
         would."""
         by_object = object_graph.keys_by_object(self.metagraph, checkpoint)
         parts = loader.variable_slices(self.metagraph)
-        for op in self._variables:
+        for op in self.variables:
             key, dtype = resource_key(op), declared_type(op).dtype
             if key in by_object:
                 lazy_value = self._stored(by_object[key], dtype)

@@ -39,8 +39,8 @@ _FIRST_TENSOR = {"Save": 2, "SaveSlices": 3, "SaveV2": 3}
 """The inputs between the file's name and this one have a string for each tensor."""
 
 
-def restore_from_v2(module: Module) -> int:
-    """Replace the ops that can read only a V1 checkpoint with RestoreV2. Returns their number."""
+def restore_from_v2(module: Module) -> None:
+    """Replace the ops that can read only a V1 checkpoint with RestoreV2."""
     old = [op for graph in module.graphs for op in graph.find(("Restore", "RestoreSlice"))]
     for op in old:
         lists = [_strings(op, slot) for slot in range(1, len(op.inputs))] + [(b"",)]
@@ -54,7 +54,6 @@ def restore_from_v2(module: Module) -> int:
         op.kind = op_kind("RestoreV2")
         dtypes = ArrayAttr([op.attributes["dt"]])
         op.attributes = op.attributes.without("dt", "preferred_shard").updated({"dtypes": dtypes})
-    return len(old)
 
 
 def with_v2_checkpoint(bundle: ModelBundle) -> ModelBundle:
@@ -281,5 +280,5 @@ def _keep_strings(op: Operation, slots: Iterable[int], kept: Sequence[int]) -> N
 def _keep_items(op: Operation, attribute: str, kept: Sequence[int]) -> None:
     listed = op.attributes.typed(attribute, ArrayAttr)
     if listed is not None:
-        fits = max(kept) < len(listed.items)
-        op.set_attribute(attribute, ArrayAttr(listed.items[i] for i in kept) if fits else None)
+        has_all = max(kept) < len(listed.items)
+        op.set_attribute(attribute, ArrayAttr(listed.items[i] for i in kept) if has_all else None)

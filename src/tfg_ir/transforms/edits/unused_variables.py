@@ -95,7 +95,7 @@ class _Uses:
     def __init__(self, bundle: ModelBundle, metagraph: MetaGraph) -> None:
         self.metagraph, self._bundle = metagraph, bundle
         state = LoadedState(bundle, metagraph)
-        self._variables = [op for op in metagraph.graph if op.kind.has(Trait.VARIABLE)]
+        self._variables = state.variables
         self._declared = loader.variable_nodes(metagraph)
         self._resources = Resources(metagraph.module)
         self._needed: set[ResourceKey] = set()
