@@ -1,4 +1,5 @@
-"""What lets threads work on separate models, although those share interned objects and modules."""
+"""Threads: our own, which wait for the disk, and what lets those of users work on separate models,
+although those share interned objects and modules."""
 
 from __future__ import annotations
 
@@ -18,6 +19,38 @@ _interning = threading.RLock()
 _importing = threading.RLock()
 
 
+class Task(threading.Thread):
+    """Starts a function in the background, without the slow import of `concurrent.futures`.
+
+    The function must import nothing. It gains only if it spends its time in a few system calls,
+    since it waits for the interpreter's lock after each.
+    """
+
+    def __init__(self, function: Callable[[], object]) -> None:
+        super().__init__()
+        self._function = function
+        self._failure: Exception | None = None
+        try:
+            self.start()
+        except RuntimeError:  # the process is at its limit of threads
+            self.run()
+
+    def run(self) -> None:
+        try:
+            self._function()
+        except Exception as failure:
+            self._failure = failure
+        finally:
+            del self._function
+
+    def wait(self) -> None:
+        """Return once the function has, or raise what it raised."""
+        if self.is_alive():
+            self.join()
+        if self._failure is not None:
+            raise self._failure
+
+
 def publish(table: MutableMapping[_K, _T], key: _K, finished: _T) -> _T:
     """Intern an object, and return it or the one that another thread has interned meanwhile."""
     with _interning:  # a weak dictionary's `setdefault` is not atomic
@@ -30,7 +63,7 @@ def prepare_imports() -> None:
     Python deadlocks, or hands out half a module, when one thread imports a package that imports its
     own modules while another imports one of those. So all packages are imported first, by one.
     """
-    if threading.active_count() > 1:
+    if sum(not isinstance(thread, Task) for thread in threading.enumerate()) > 1:
         with _importing:
             _import_packages("tfg_ir")
 

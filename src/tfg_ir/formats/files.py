@@ -7,11 +7,13 @@ import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any, BinaryIO, TypeAlias
 
 from tfg_ir.errors import FormatError
 from tfg_ir.proto.wire import Buffer
+from tfg_ir.threads import Task
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -97,10 +99,11 @@ def naming_output(path: PathLike, temporary: Path) -> Iterator[None]:
 
 
 class _Writeback(io.RawIOBase):
-    """Sends a new file to the disk as it is written, so that `fsync` has less to wait for."""
+    """Flushes a new file to the disk while it is written, so that the last `fsync` is short."""
 
     def __init__(self, file: io.FileIO) -> None:
-        self._file, self._sent = file, 0
+        self._file, self._unsent = file, 0
+        self._flushing: Task | None = None
 
     def writable(self) -> bool:
         return True
@@ -112,12 +115,22 @@ class _Writeback(io.RawIOBase):
         return self._file.seek(offset, whence)
 
     def write(self, data: Any, /) -> int:
-        count, end = self._file.write(data), self._file.tell()
-        if end - self._sent >= WRITEBACK_BYTES and hasattr(os, "posix_fadvise"):
-            with suppress(OSError):  # Linux starts to write these pages, and keeps them cached
-                os.posix_fadvise(self._file.fileno(), self._sent, 0, os.POSIX_FADV_DONTNEED)
-            self._sent = end
+        count = self._file.write(data)
+        self._unsent += count
+        if self._unsent >= WRITEBACK_BYTES and not (self._flushing and self._flushing.is_alive()):
+            self._wait()
+            self._flushing, self._unsent = Task(partial(os.fsync, self._file.fileno())), 0
         return count
+
+    def close(self) -> None:
+        super().close()
+        self._wait()
+
+    def _wait(self) -> None:
+        # The system reports a failure of the disk once, so a later `fsync` may succeed.
+        flushing, self._flushing = self._flushing, None
+        if flushing is not None:
+            flushing.wait()
 
 
 @contextmanager

@@ -66,6 +66,13 @@ class LoadedState(Mapping[Operation, Tensor]):
             return self._no_checkpoint()
         return Unknown("neither the saver nor the init op gives it a value", self.bundle.name)
 
+    def prefetch(self, ops: Iterable[Operation]) -> None:
+        """Start to read the variables among these nodes, in the background."""
+        if self.checkpoint is not None:
+            values = (self.lazy_value(op) for op in ops if op.kind.has(Trait.VARIABLE))
+            keys = {value.key: None for value in values if isinstance(value, Stored)}
+            self.checkpoint.prefetch(filter(self.checkpoint.entries.__contains__, keys))
+
     def size(self, variable: Operation) -> int:
         """Return a variable's size in bytes, from the checkpoint's index."""
         with self._naming(variable):

@@ -75,6 +75,9 @@ class Checkpoint(ABC):
         """Return a tensor or one of its `slices` without decoding it, if it is stored that way."""
         return None
 
+    def prefetch(self, names: Iterable[str]) -> None:  # noqa: B027
+        """Start to read entries that `read` will be asked for, where the format allows."""
+
     def entry(self, name: str) -> Entry:
         if name not in self.entries:
             hint = suggest(name, self.entries)

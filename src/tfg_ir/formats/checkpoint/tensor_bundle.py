@@ -7,11 +7,13 @@ import os
 import struct
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import accumulate, pairwise
 
 from tfg_ir.errors import FormatError
 from tfg_ir.formats.checkpoint.base import Checkpoint, Encoded, Entry, describe, naming_variable
 from tfg_ir.formats.checkpoint.locate import files_matching
+from tfg_ir.formats.checkpoint.prefetch import Prefetch
 from tfg_ir.formats.checkpoint.slices import Box, box_shape, decode_box, slice_key, touches, whole
 from tfg_ir.formats.checkpoint.storage import Checksum, StoredFile, checksum
 from tfg_ir.formats.checkpoint.table import Table
@@ -32,6 +34,7 @@ class TensorBundle(Checkpoint):
         super().__init__(prefix, f"{prefix}.index")
         self._read: set[tuple[int, int, str]] = set()
         self._bytes_read = Counter[int]()
+        self._prefetched = Prefetch([])
         with naming_variable(self.index_file):
             self._records = dict(Table(StoredFile(self.index_file)).scan())
             if b"" not in self._records:
@@ -70,6 +73,16 @@ class TensorBundle(Checkpoint):
         if any(a[0] == b[0] and a[2] > b[1] for a, b in pairwise(spans)):
             raise FormatError("the data of its slices overlap")
         return [(box, self._load(entry, box_shape(box), r)) for box, r in records.items()]
+
+    def prefetch(self, names: Iterable[str]) -> None:
+        spans = []
+        for entry in map(self.entry, names):
+            record = self._record(to_bytes(entry.name))
+            if entry.dtype.bits and not record.slices:
+                with suppress(FormatError):  # `read` will say what is wrong
+                    path = self._shard_path(entry.dtype, entry.shape, record)
+                    spans.append((path, record.offset, record.size))
+        self._prefetched = Prefetch(spans)
 
     def blocks(self, name: str) -> Iterator[Tensor]:
         entry = self.entry(name)
@@ -122,11 +135,14 @@ class TensorBundle(Checkpoint):
         path = self._shard_path(dtype, shape, record)
         with naming_variable(path, entry.name):
             shard = self._shard(path, entry.name, record)
-            data = shard[record.offset : record.offset + record.size]
+            span = slice(record.offset, record.offset + record.size)
             if dtype is STRING:
                 order = ">" if self._is_big_endian else "<"
-                return Tensor(dtype, shape, _strings(data, count, record.crc32c, order))
-            _expect(checksum(data), record.crc32c)
+                return Tensor(dtype, shape, _strings(shard[span], count, record.crc32c, order))
+            data = self._prefetched.take((path, record.offset, record.size))
+            if data is None or checksum(data) != record.crc32c:
+                data = shard[span]
+                _expect(checksum(data), record.crc32c)
             return Tensor(dtype, shape, _swapped(data, dtype) if self._is_big_endian else data)
 
     def _shard_path(self, dtype: DType, shape: tuple[int, ...], record: Message) -> str:

@@ -14,6 +14,7 @@ from tfg_ir.dialect.calls import FUNCTIONAL_FORMS
 from tfg_ir.dialect.symbols import called_function
 from tfg_ir.formats.files import PathLike
 from tfg_ir.formats.table import Format
+from tfg_ir.ir.traversal import backward_slice
 from tfg_ir.messages import report_progress
 from tfg_ir.passes.context import PassContext
 from tfg_ir.rewrite.lowered_effects import keep_functional
@@ -135,6 +136,7 @@ def _start(
     init_ops, note = state.initialize(roots)
     if note:
         context.note(note)
+    state.prefetch(backward_slice(roots))
     module, graph = copy_needed(metagraph.module, metagraph.graph, [*roots, *init_ops])
     for key, tensor in thaw_written_constants(graph).items():
         state.interpreter.variables[key] = Literal(tensor)
