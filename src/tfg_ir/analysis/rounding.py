@@ -17,6 +17,7 @@ from tfg_ir.dialect.graphs import Function, Module
 from tfg_ir.errors import EvaluationError, LimitError
 from tfg_ir.ir.kinds import OpKind, Trait
 from tfg_ir.ir.operations import Operation
+from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.traversal import post_order
 from tfg_ir.ir.types import element_count
 from tfg_ir.ir.values import Value, constant_of
@@ -84,6 +85,13 @@ class Rounding:
             self._kept |= self._sources_of(unstable)
         return op in self._computed and op not in self._kept
 
+    def assume_exact(self, value: Value, tensor: Tensor) -> None:
+        """Take a value that has been computed exactly as a Const, so that it is not tried."""
+        if value.op is not None:
+            self._is_affected[value.op] = False
+            self._exact[value] = Estimate(tensor.numpy())
+            self._computed.add(value.op)
+
     def _leaves(self, value: Value) -> bool:
         is_read = not self._computed.issuperset(value.users)
         return is_read or not value.use_list or bool(value.op and self._is_output(value.op))
@@ -142,17 +150,18 @@ class Rounding:
                     self._exact[value] = estimate
             readers.subtract(op.inputs)
             for value in (*op.inputs, *op.outputs):
-                if not readers[value] and value in known:
-                    self._record(value, known.pop(value))
+                done = None if readers[value] else known.pop(value, None)
+                if done is not None and done.trials is not None:
+                    self._record(value, done)
         return unstable
 
     def _record(self, value: Value, estimate: Estimate) -> None:
         """Note how a value differs, once its readers have been evaluated. How far it does matters
         only if it leaves the part."""
         is_equal, is_close = estimate.compare() if self._leaves(value) else (True, True)
+        self._differing.add(value)
         for values, belongs in (
             (self._sources, estimate.is_source),
-            (self._differing, estimate.trials is not None),
             (self._moved, not is_equal),
             (self._far, not is_close),
         ):

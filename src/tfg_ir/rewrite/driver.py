@@ -99,13 +99,13 @@ class PatternDriver:
                 continue
             builder = RuleBuilder(op, rewriter, facts)
             result = build_replacement(rule, op, builder, bound)
-            if result is not None and self._commit(rule, op, result, builder):
+            if result is not None and self.commit(rule, op, result, builder):
                 return rule
             if builder.created:
                 builder.discard()
         return None
 
-    def _commit(self, rule: Rule, op: Operation, result: Replacement, builder: RuleBuilder) -> bool:
+    def commit(self, rule: Rule, op: Operation, result: Replacement, builder: RuleBuilder) -> bool:
         """Put what the rule built in the place of `op`, if that is allowed."""
         values = _as_values(op, result)
         if _objection(rule, op, values, builder) or not self._can_afford(op, builder):

@@ -20,6 +20,7 @@ from tfg_ir.rewrite.edits.shape_hints import drop_stale_shape_hints
 from tfg_ir.rewrite.rewriter import Rewriter, rewriters
 from tfg_ir.rewrite.rule import Rule
 from tfg_ir.transforms.branches import resolve_branches
+from tfg_ir.transforms.constant_subgraphs import fold_subgraphs
 from tfg_ir.transforms.cse import merge_duplicates
 from tfg_ir.transforms.dce import prune_graphs
 from tfg_ir.transforms.dead_arguments import narrow_signatures
@@ -28,7 +29,7 @@ from tfg_ir.transforms.gate_biases import fold_gate_biases
 from tfg_ir.transforms.identities import remove_identities, simplify_controls
 from tfg_ir.transforms.inline import inline
 from tfg_ir.transforms.rules import default_rules
-from tfg_ir.transforms.rules.constants import use_default
+from tfg_ir.transforms.rules.constants import fold_constants, use_default
 from tfg_ir.transforms.rules.no_ops import remove_gradient_marks
 from tfg_ir.transforms.worklist import Worklist
 
@@ -129,6 +130,7 @@ class _Rounds:
         self._module, self._context = module, context
         self._worklist = Worklist(module, context)
         self._shapes = ShapeCache()
+        self._has_folded = False
 
     def run(self, driver: PatternDriver, number: int) -> bool:
         """Run the steps or, once they find nothing, the rules. Return whether anything changed."""
@@ -170,7 +172,10 @@ class _Rounds:
     def _run_rules(self, driver: PatternDriver) -> bool:
         facts = infer_shapes(self._module, self._context.boundary, cache=self._shapes)
         self._worklist.mark_due("fold-gate-bias")  # the only step that reads shapes
-        return _run_driver(driver, self._rewriters(self._module.graphs), facts, self._context)
+        context, self._has_folded, is_first = self._context, True, not self._has_folded
+        # A user's rules come before `fold-constants`, so they must get to see each node.
+        folds = is_first and not context.rules and fold_constants.name not in context.skip
+        return _run_driver(driver, self._rewriters(self._module.graphs), facts, context, folds)
 
     def _rewriters(self, graphs: list[Graph]) -> Iterator[Rewriter]:
         for graph in self._worklist.take("sort"):
@@ -186,12 +191,17 @@ def apply_rules(module: Module, context: PassContext, driver: PatternDriver) -> 
 
 
 def _run_driver(
-    driver: PatternDriver, each: Iterable[Rewriter], facts: ShapeFacts, context: PassContext
+    driver: PatternDriver,
+    each: Iterable[Rewriter],
+    facts: ShapeFacts,
+    context: PassContext,
+    folds_subgraphs: bool = False,
 ) -> bool:
     changed = False
     for rewriter in each:
         rewriter.frees_constants = context.frees_constants
-        if driver.run(rewriter, facts):
+        is_folded = folds_subgraphs and fold_subgraphs(rewriter, driver)
+        if driver.run(rewriter, facts) or is_folded:
             context.edited.add(rewriter.graph)
             changed = True
     # These spare the verifier an inference of its own, before the pipeline and after it.

@@ -33,8 +33,9 @@ def require(condition: object, message: str) -> None:
 def valid_shape(shape: Iterable[int]) -> tuple[int, ...]:
     """Return the shape as a tuple, or raise if no view can have it."""
     sizes = tuple(shape)
-    require(len(sizes) <= MAX_RANK, f"a rank of {len(sizes)} is above the limit of {MAX_RANK}")
-    if min(sizes, default=0) < 0:
+    if len(sizes) > MAX_RANK:
+        raise EvaluationError(f"a rank of {len(sizes)} is above the limit of {MAX_RANK}")
+    if sizes and min(sizes) < 0:
         raise EvaluationError(f"the shape {list(sizes)} has a negative size")
     if math.prod(filter(None, sizes)) > _MAX_VIEW_ELEMENTS:
         raise EvaluationError(f"the shape {list(sizes)} has too many elements")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from tfg_ir.analysis.rounding import is_computable
 from tfg_ir.errors import EvaluationError
 from tfg_ir.ir.kinds import OpKind
@@ -9,11 +11,13 @@ from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import MAX_SPELLED_OUT_BYTES, Array, Tensor
 from tfg_ir.ir.types import STRING, element_count
 from tfg_ir.ir.values import Value
+from tfg_ir.ops.custom import cached_by_kind
 from tfg_ir.ops.kernels import evaluate
 from tfg_ir.ops.kernels.rounding import spreads
 from tfg_ir.ops.kernels.signatures import runs_on_cpu
 from tfg_ir.rewrite.budget import is_readable, written_bytes
 from tfg_ir.rewrite.patterns import P
+from tfg_ir.rewrite.rewriter import Rewriter
 from tfg_ir.rewrite.rule import RuleBuilder
 from tfg_ir.transforms.rules.shared import broadcasts_into, have_same_shape, rule
 
@@ -31,6 +35,17 @@ _SHAPE_OPS = (
 )
 
 
+class Folded:
+    """The outputs of a node that are needed, and whether TensorFlow would give the same bits."""
+
+    def __init__(self, tensors: dict[Value, Tensor], is_exact: bool) -> None:
+        self.tensors, self.is_exact = tensors, is_exact
+
+    def build(self, b: RuleBuilder, op: Operation) -> list[Value | None]:
+        return [b.const(self.tensors[v]) if v in self.tensors else None for v in op.outputs]
+
+
+@cached_by_kind
 def is_foldable(kind: OpKind) -> bool:
     is_mark = kind.name == "IdentityN" or kind.name.startswith(_QUANTIZATION_MARKS)
     return not is_mark and is_computable(kind)
@@ -40,12 +55,24 @@ def is_foldable(kind: OpKind) -> bool:
 def fold_constants(b: RuleBuilder, op: Operation) -> list[Value | None] | None:
     """Evaluate a pure op whose inputs are all constant, unless the result is much larger, or
     TensorFlow's own rounding of it would show."""
+    if op.is_a("Identity") and not b.rewriter.is_used_once(op.inputs[0]):
+        return None  # its readers can share the constant, unless it has a name to keep
+    folded = evaluate_node(b.rewriter, op, b.rewriter.constant)
+    if folded is None or not (folded.is_exact or b.rewriter.rounding.is_harmless(op)):
+        return None
+    return folded.build(b, op)
+
+
+def evaluate_node(
+    rewriter: Rewriter, op: Operation, constant: Callable[[Value], Tensor | None]
+) -> Folded | None:
+    """Return the node's results, if they are small enough to fold. `constant` gives its inputs."""
     tensors = []
     for value in op.inputs:
-        if (tensor := b.rewriter.constant(value)) is None or not is_readable(tensor):
+        if (tensor := constant(value)) is None or not is_readable(tensor):
             return None
         tensors.append(tensor)
-    wanted = [v for v in op.outputs if v.use_list or b.rewriter.is_protected(op)]
+    wanted = [v for v in op.outputs if v.use_list or rewriter.is_protected(op)]
     if not wanted or not is_foldable(op.kind) or not all(map(_can_be_constant, wanted)):
         return None
     most_elements = sum(tensor.size for tensor in tensors) + _SPARE_ELEMENTS
@@ -54,8 +81,7 @@ def fold_constants(b: RuleBuilder, op: Operation) -> list[Value | None] | None:
     if sum(element_count(value.shape) or 0 for value in wanted) > most_elements:
         return None
     if op.is_a("Identity"):
-        # Its readers can share the constant, unless it has a name to keep.
-        return [b.const(tensors[0])] if b.rewriter.is_used_once(op.inputs[0]) else None
+        return Folded({op.output: tensors[0]}, True)
     if not runs_on_cpu(op.kind, op.attributes, [tensor.shape for tensor in tensors]):
         return None
     inputs = [tensor.compacted().numpy() for tensor in tensors]
@@ -72,11 +98,7 @@ def fold_constants(b: RuleBuilder, op: Operation) -> list[Value | None] | None:
     )
     if sum(map(written_bytes, kept)) > most_bytes:
         return None
-    if any(spreads(op.kind, inputs, op.attributes, arrays)) and not b.rewriter.rounding.is_harmless(
-        op
-    ):
-        return None
-    return [b.const(results[value]) if value in results else None for value in op.outputs]
+    return Folded(results, not any(spreads(op.kind, inputs, op.attributes, arrays)))
 
 
 def _can_be_constant(value: Value) -> bool:

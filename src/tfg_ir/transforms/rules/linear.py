@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Array, tensor_taking
 from tfg_ir.ir.values import Value
 from tfg_ir.rewrite.rule import RuleBuilder
+from tfg_ir.threads import Task
 
 _TRANSPOSED = ("Conv2DBackpropInput", "Conv3DBackpropInputV2")
 _PRODUCTS = ("MatMul", "BatchMatMulV2", "Einsum")
@@ -22,6 +24,7 @@ _EPSILON_RATIO = 1e-4
 _OFFSET_RATIO = 1e4
 _LARGE_BIAS = 100
 _FOLDED = "/folded"
+TWO_THREAD_BYTES = 2**20
 
 
 @dataclass
@@ -60,28 +63,27 @@ class Layer:
             return None
         return constant.astype(np.float64).ravel()
 
-    def scaled_weights(self, scale: Array) -> Array:
+    def scaled_weights(self, scale: Array) -> Array | None:
         if self.op.is_a("DepthwiseConv2dNative"):
             scale = scale.reshape(self.weights.shape[-2:])
         else:
             scale = scale.reshape(-1, *[1] * (-1 - self.axis))
-        scaled: Array = self.weights * scale.astype(self.weights.dtype)
-        return scaled
+        return finite_product(self.weights, scale.astype(self.weights.dtype))
 
     def rebuild(self, b: RuleBuilder, scale: Array | None, shift: Array | None) -> Value | None:
         """Return the layer that gives `scale * result + shift`, if its weights are sound."""
         dtype = self.weights.dtype
         with np.errstate(all="ignore"):
-            weights = None if scale is None else self.scaled_weights(scale)
+            weights = self.scaled_weights(scale) if scale is not None else None
+            if scale is not None and (weights is None or not is_moderate(scale)):
+                return None
             bias = self.bias if scale is None or self.bias is None else self.bias * scale
             if bias is not None and shift is not None and loses_a_term(bias, shift):
                 return None
             if shift is not None:
                 bias = shift if bias is None else bias + shift
             bias = None if bias is None else bias.astype(dtype)
-        if not all(array is None or np.isfinite(array).all() for array in (weights, bias)):
-            return None
-        if scale is not None and not is_moderate(scale):
+        if bias is not None and not np.isfinite(bias).all():
             return None
         if weights is not None and bias is not None and _dwarfs(bias, weights):
             return None
@@ -104,6 +106,27 @@ def with_weights(b: RuleBuilder, op: Operation, weights: Array, x: Value | None 
     value = b.like(op, [x or op.inputs[0], constant, *op.inputs[2:]])
     b.created[-1].set_name(b.block.unique_name(stem))
     return value
+
+
+def finite_product(weights: Array, scale: Array) -> Array | None:
+    """Return `weights * scale`, unless that has an infinity or a NaN."""
+    product, is_finite = np.empty_like(weights, order="C"), []
+
+    def multiply(given: Array, out: Array) -> None:
+        with np.errstate(all="ignore"):
+            is_finite.append(np.isfinite(np.multiply(given, scale, out=out)).all())
+
+    if weights.nbytes < TWO_THREAD_BYTES or not weights.flags.c_contiguous:
+        multiply(weights, product)
+    else:
+        given, out = (
+            array.reshape(-1, *weights.shape[-scale.ndim :]) for array in (weights, product)
+        )
+        half = len(given) // 2
+        other = Task(partial(multiply, given[:half], out[:half]))
+        multiply(given[half:], out[half:])
+        other.wait()
+    return product if all(is_finite) else None
 
 
 def is_moderate(scale: Array) -> bool:

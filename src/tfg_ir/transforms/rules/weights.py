@@ -15,6 +15,7 @@ from tfg_ir.transforms.rules.linear import (
     LINEAR_OPS,
     addend,
     find_layer,
+    finite_product,
     is_moderate,
     linear_weights,
     loses_a_term,
@@ -124,8 +125,8 @@ def fold_input_scale(
         return None
     with np.errstate(all="ignore"):
         scale = factor.ravel() if scaling.is_a("Mul") else 1 / factor.ravel()
-        scaled = weights * (scale if is_transposed else scale[:, None])
-    if not (is_moderate(scale) and np.isfinite(scaled).all()):
+    scaled = finite_product(weights, scale if is_transposed else scale[:, None])
+    if scaled is None or not is_moderate(scale):
         return None
     return with_weights(b, op, scaled, x)
 
