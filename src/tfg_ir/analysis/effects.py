@@ -89,7 +89,7 @@ class Effects:
 
     def is_removable(self, op: Operation) -> bool:
         """Return whether the node may be erased once nothing uses it."""
-        return op.kind.has(Trait.READS_STATE) or is_simple_kind(op.kind) or self.is_unobservable(op)
+        return is_simple_kind(op.kind) or op.kind.has(Trait.READS_STATE) or self.is_unobservable(op)
 
     def _callees(self, op: Operation) -> list[Function] | None:
         """Return the functions on which the node's purity depends, or `None` if it is impure

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tfg_ir.dialect import colocation
 from tfg_ir.dialect.kinds import EXTRA_PREFIX
-from tfg_ir.ir.attributes import StringAttr, walk_attributes
+from tfg_ir.ir.attributes import StringAttr, attributes_in
 from tfg_ir.ir.operations import Operation
 
 
@@ -16,6 +16,6 @@ def mentioned_names(root: Operation) -> set[str]:
         for dictionary in dictionaries.values()
         for key, value in dictionary.entries.items()
         if not key.startswith(EXTRA_PREFIX)
-        for attribute in walk_attributes(value)
-        if isinstance(attribute, StringAttr) and attribute.data
+        for attribute in attributes_in(value, StringAttr)
+        if attribute.data
     }

@@ -19,7 +19,7 @@ from tfg_ir.analysis.paths import (
 )
 from tfg_ir.dialect.resources import declared_type
 from tfg_ir.errors import Error
-from tfg_ir.ir.attributes import StringAttr, walk_attributes
+from tfg_ir.ir.attributes import StringAttr, attributes_in
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Tensor
@@ -48,7 +48,7 @@ class LocalPaths(PathTracer):
 
     def doubt_about(self, reader: Operation) -> str | None:
         """Return why a node that reads files may use the network, if it may."""
-        named = (a.data for a in walk_attributes(reader.attributes) if isinstance(a, StringAttr))
+        named = (a.data for a in attributes_in(reader.attributes, StringAttr))
         if url := next(filter(REMOTE_PATH.match, named), None):
             return _names_url(url)
         given = with_text(reader.inputs[reader.kind.has(Trait.READS_VOCABULARY) :])

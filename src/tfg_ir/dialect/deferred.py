@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from tfg_ir.dialect.graphs import Function, Graph, Module
+from tfg_ir.ir.traversal import clone
 
 _DEFERRED_SLOTS = ("attributes", "regions", "_source_details")
 
@@ -18,7 +19,8 @@ class DeferredFunction(Function):
 
     __slots__ = ("_read",)
 
-    def __init__(self, name: str, read: Callable[[], Function]) -> None:
+    def __init__(self, name: str, read: Callable[..., Function]) -> None:
+        """`read` takes `body_only`, by keyword."""
         super().__init__(name)
         del self.attributes, self.regions
         self._read = read
@@ -41,6 +43,23 @@ class DeferredFunction(Function):
 def is_unread(graph: Graph) -> bool:
     """Return whether it is a deferred function that nothing has used yet."""
     return hasattr(graph, "_read")
+
+
+def copy_of(function: Function) -> Function:
+    """Return a copy that is in no module. An unread function is read straight into it."""
+    if isinstance(function, DeferredFunction) and is_unread(function):
+        return function._read()
+    copy = clone(function)
+    assert isinstance(copy, Function)
+    return copy
+
+
+def body_of(function: Function) -> Function:
+    """Return the function or, if it is unread, a stand-in that has its nodes but lacks the
+    attributes of its arguments. Those are half the work of reading a saver."""
+    if isinstance(function, DeferredFunction) and is_unread(function):
+        return function._read(body_only=True)
+    return function
 
 
 def graphs_read(module: Module) -> list[Graph]:

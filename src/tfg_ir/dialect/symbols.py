@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
+from tfg_ir.dialect.deferred import copy_of
 from tfg_ir.dialect.graphs import Function, Module
 from tfg_ir.ir.attributes import (
     ArrayAttr,
@@ -12,11 +13,10 @@ from tfg_ir.ir.attributes import (
     FuncAttr,
     RegionAttr,
     SymbolRefAttr,
-    walk_attributes,
+    attributes_in,
 )
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
-from tfg_ir.ir.traversal import clone
 from tfg_ir.ops.registry import op_kind
 
 
@@ -24,7 +24,7 @@ def symbols_in(attribute: Attribute) -> tuple[str, ...]:
     """Return the names of the symbols that an attribute refers to, with their repeats."""
     if isinstance(attribute, DictAttr) and attribute.symbols is not None:
         return attribute.symbols
-    found = tuple(a.name for a in walk_attributes(attribute) if isinstance(a, SymbolRefAttr))
+    found = tuple([symbol.name for symbol in attributes_in(attribute, SymbolRefAttr)])
     if isinstance(attribute, DictAttr):
         attribute.symbols = found
     return found
@@ -91,8 +91,7 @@ def _array_renamed(attribute: ArrayAttr, names: Mapping[str, str]) -> ArrayAttr:
 
 def copy_function(function: Function, name: str, module: Module) -> Function:
     """Add a copy of a function to the module, under this name or a free one like it."""
-    copy = clone(function)
-    assert isinstance(copy, Function)
+    copy = copy_of(function)
     copy.set_name(module.body.unique_name(name))
     module.body.append(copy)
     return copy

@@ -28,10 +28,12 @@ class AnchoredPath:
         self._start = None if os.path.isabs(path) else os.getcwd()
 
     def __fspath__(self) -> str:
+        if self._start is None:
+            return self._given
         with suppress(OSError):  # the current folder may have been deleted
-            if self._start is None or self._start == os.getcwd():
+            if self._start == os.getcwd():
                 return self._given
-        return os.path.join(self._start or "", self._given)
+        return os.path.join(self._start, self._given)
 
 
 def file_stamp(file: PathLike | int) -> tuple[int, int]:

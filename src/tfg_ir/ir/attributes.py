@@ -376,11 +376,17 @@ class TensorProtoAttr(Attribute):
         return _intern(cls, (type, data), type=type, data=data)
 
 
-def walk_attributes(root: Attribute) -> Iterator[Attribute]:
-    """Yield an attribute and all those inside it, in order."""
-    pending = [root]
+def attributes_in(root: Attribute, cls: type[_A]) -> list[_A]:
+    """Return those of a class among an attribute and all that is inside it, in order."""
+    found: list[_A] = []
+    pending = [iter((root,))]
     while pending:
-        attribute = pending.pop()
-        yield attribute
-        if children := attribute.children():
-            pending.extend(reversed(list(children)))
+        for attribute in pending[-1]:
+            if isinstance(attribute, cls):
+                found.append(attribute)
+            if children := attribute.children():
+                pending.append(iter(children))
+                break
+        else:
+            pending.pop()
+    return found

@@ -212,14 +212,14 @@ class Tensor(Attribute):
         return f"Tensor({self.dtype.name}{list(self.shape)})"
 
 
-def tensor_taking(array: Array) -> Tensor:
-    """Return `Tensor.of(array)`, which takes over the memory of a large array. Nothing may write to
-    the array afterwards."""
-    if array.nbytes <= MAX_SPELLED_OUT_BYTES or not array.flags.c_contiguous:
-        return Tensor.of(array)
-    dtype = as_dtype(array.dtype)
-    if not dtype.bits or dtype.numpy != array.dtype:
-        return Tensor.of(array)
+def tensor_taking(array: Array, dtype: DType | None = None) -> Tensor:
+    """Return `Tensor.of(array, dtype)`, which takes over the memory of a large array. Nothing may
+    write to the array afterwards."""
+    dtype = as_dtype(array.dtype) if dtype is None else dtype.base
+    if not (dtype.bits and dtype.numpy == array.dtype and array.flags.c_contiguous):
+        return Tensor.of(array, dtype)
+    if array.nbytes <= MAX_SPELLED_OUT_BYTES:
+        return Tensor(dtype, array.shape, array.tobytes())
     return Tensor(dtype, array.shape, array.reshape(-1).view("uint8").data.toreadonly())
 
 

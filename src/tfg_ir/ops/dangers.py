@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from enum import StrEnum
 
-from tfg_ir.ir.attributes import DictAttr, StringAttr, walk_attributes
+from tfg_ir.ir.attributes import DictAttr, StringAttr, attributes_in
 
 
 class Danger(StrEnum):
@@ -101,5 +101,4 @@ def dangers_of(op: str, attributes: DictAttr) -> tuple[Danger, ...]:
 
 def _strings(attributes: DictAttr, name: str) -> list[bytes]:
     given = attributes.get(name)
-    found = () if given is None else walk_attributes(given)
-    return [item.data for item in found if isinstance(item, StringAttr)]
+    return [] if given is None else [item.data for item in attributes_in(given, StringAttr)]

@@ -47,9 +47,13 @@ def message(name: str) -> Message:
 
 def parse(name: str, data: Buffer) -> Message:
     """Return the message `tensorflow.<name>` that `data` holds."""
-    from google.protobuf.message import DecodeError
-
     try:
         return message(name).FromString(bytes(data))
-    except (DecodeError, UnicodeDecodeError, RecursionError):
+    except _decoding_errors():
         raise FormatError(f"malformed {name}") from None
+
+
+def _decoding_errors() -> tuple[type[Exception], ...]:
+    from google.protobuf.message import DecodeError
+
+    return DecodeError, UnicodeDecodeError, RecursionError

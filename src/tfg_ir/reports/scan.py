@@ -10,7 +10,7 @@ from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.bundle.object_graph import keras_metadata
 from tfg_ir.dialect.graphs import function_name, nodes_of
 from tfg_ir.formats.graphdef.embedded import HiddenNode, hidden_nodes
-from tfg_ir.ir.attributes import DictAttr, PlaceholderAttr, StringAttr, walk_attributes
+from tfg_ir.ir.attributes import DictAttr, PlaceholderAttr, StringAttr, attributes_in
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.values import constant_of
@@ -117,7 +117,7 @@ def _risks(op: str, attributes: DictAttr, is_defined: bool) -> list[str]:
 
 def _target(op: Operation) -> str | None:
     """Return the path or the address, where the node spells it out."""
-    urls = (a for a in walk_attributes(op.attributes) if isinstance(a, StringAttr))
+    urls = attributes_in(op.attributes, StringAttr)
     texts = [url.data for url in urls if b"://" in url.data]
     slot = PATH_INPUTS.get(op.kind.name, (0,))[0]
     for value in op.inputs[slot : slot + 1]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple, TypeAlias
 
 from tfg_ir.analysis.call_graph import CallGraph
@@ -16,6 +17,7 @@ from tfg_ir.dialect.calls import (
     is_loop,
     taken_branch,
 )
+from tfg_ir.dialect.deferred import body_of
 from tfg_ir.dialect.graphs import Function, Module
 from tfg_ir.dialect.kinds import RETURN
 from tfg_ir.dialect.resources import ResourceKey, resource_key
@@ -84,6 +86,7 @@ class InitInterpreter:
         """For each resource that was changed in a way that is not recorded here, by what."""
         self._module = module
         self._call_graph = CallGraph(module)
+        self._body_of = cache(body_of)
         self._reshaped: set[ResourceKey] = set()
         """The reference variables that a write may have given a new buffer."""
         self._read: set[ResourceKey] = set()
@@ -238,6 +241,7 @@ class InitInterpreter:
             self._set(key, _cannot_follow(writer))
 
     def _call(self, function: Function, inputs: list[LazyTensor], depth: int) -> list[LazyTensor]:
+        function = self._body_of(function)
         known: dict[Value, LazyTensor] = dict(zip(function.arguments, inputs))
         self._run_block(topological_order(function.body), known, depth + 1)
         return [known.get(value) or _cannot_follow(function) for value in function.returned]

@@ -1,6 +1,6 @@
 """Folding chains of small constants at once, such as the arithmetic of Keras 3's batch norms.
 
-The rule `fold-constants` gives the same graph, but it makes and erases a Const for every node.
+The rule `fold-constants` gives the same constants, but it makes and erases a Const for every node.
 """
 
 from __future__ import annotations

@@ -34,6 +34,7 @@ class TensorBundle(Checkpoint):
         super().__init__(prefix, f"{prefix}.index")
         self._read: set[tuple[int, int, str]] = set()
         self._bytes_read = Counter[int]()
+        self._parsed: dict[bytes, Message] = {}
         self._prefetched = Prefetch([])
         with naming_variable(self.index_file):
             self._records = dict(Table(StoredFile(self.index_file)).scan())
@@ -55,9 +56,11 @@ class TensorBundle(Checkpoint):
         return [self.index_file, *shards]
 
     def _record(self, key: bytes) -> Message:
-        if key not in self._records:
-            raise FormatError("one of its slices is missing from the index")
-        return parse("BundleEntryProto", self._records[key])
+        if key not in self._parsed:
+            if key not in self._records:
+                raise FormatError("one of its slices is missing from the index")
+            self._parsed[key] = parse("BundleEntryProto", self._records[key])
+        return self._parsed[key]
 
     def _pieces(self, entry: Entry, wanted: Box) -> list[tuple[Box, Tensor]]:
         record = self._record(entry.name.encode("utf-8", "surrogateescape"))
@@ -133,17 +136,16 @@ class TensorBundle(Checkpoint):
         if count == 0:
             return Tensor(dtype, shape, b"")
         path = self._shard_path(dtype, shape, record)
-        with naming_variable(path, entry.name):
-            shard = self._shard(path, entry.name, record)
-            span = slice(record.offset, record.offset + record.size)
-            if dtype is STRING:
-                order = ">" if self._is_big_endian else "<"
-                return Tensor(dtype, shape, _strings(shard[span], count, record.crc32c, order))
-            data = self._prefetched.take((path, record.offset, record.size))
-            if data is None or checksum(data) != record.crc32c:
-                data = shard[span]
+        data = self._prefetched.take((path, record.offset, record.size))
+        if data is None or checksum(data) != record.crc32c:
+            with naming_variable(path, entry.name):
+                shard = self._shard(path, entry.name, record)
+                data = shard[record.offset : record.offset + record.size]
+                if dtype is STRING:
+                    order = ">" if self._is_big_endian else "<"
+                    return Tensor(dtype, shape, _strings(data, count, record.crc32c, order))
                 _expect(checksum(data), record.crc32c)
-            return Tensor(dtype, shape, _swapped(data, dtype) if self._is_big_endian else data)
+        return Tensor(dtype, shape, _swapped(data, dtype) if self._is_big_endian else data)
 
     def _shard_path(self, dtype: DType, shape: tuple[int, ...], record: Message) -> str:
         count, shards = math.prod(shape), self._header.num_shards

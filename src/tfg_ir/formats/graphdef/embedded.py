@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tfg_ir.codec.attributes import decode_attribute
 from tfg_ir.dialect.names import qualified_name
 from tfg_ir.errors import Error, LimitError
-from tfg_ir.ir.attributes import DictAttr, StringAttr, walk_attributes
+from tfg_ir.ir.attributes import Attribute, DictAttr, StringAttr, attributes_in
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.limits import MAX_NESTING
 from tfg_ir.ops.registry import standard_op_names
@@ -43,7 +43,7 @@ def hidden_nodes(attributes: DictAttr, path: tuple[str, ...] = ()) -> Iterator[H
 
 
 def _strings(attributes: DictAttr) -> Iterator[bytes]:
-    for attribute in walk_attributes(attributes):
+    for attribute in attributes_in(attributes, Attribute):
         if isinstance(attribute, StringAttr):
             yield attribute.data
         elif isinstance(attribute, Tensor) and isinstance(attribute.data, tuple):

@@ -39,7 +39,8 @@ class FunctionParts(NamedTuple):
         return cls(parse("FunctionDef", b"".join(field.encoded for field in rest)), nodes)
 
 
-def import_function(parts: FunctionParts, reader: NodeReader) -> Function:
+def import_function(parts: FunctionParts, reader: NodeReader, body_only: bool = False) -> Function:
+    """Return the function. With `body_only` it can be run, but not transformed or written."""
     header, signature = parts.header, parts.header.signature
     args = [*signature.input_arg, *signature.output_arg]
     is_generic = any(arg.type_attr or arg.number_attr or arg.type_list_attr for arg in args)
@@ -48,7 +49,7 @@ def import_function(parts: FunctionParts, reader: NodeReader) -> Function:
         is_generic = any(holds_placeholder(op.attributes) for op, _, _, _ in nodes)
     if is_generic:
         nodes = reader.read(parts.nodes, NodeScope.GENERIC_FUNCTION)
-    function = SignatureReader(reader.decoder, is_generic).function(header)
+    function = SignatureReader(reader.decoder, is_generic).function(header, body_only)
     argument_names = [to_bytes(arg.name) for arg in signature.input_arg]
     scope = (GenericScope if is_generic else FunctionScope)(reader, function.body, argument_names)
     scope.add(nodes)
@@ -56,7 +57,7 @@ def import_function(parts: FunctionParts, reader: NodeReader) -> Function:
     function.source_details.shared_names = frozenset(
         name for name in argument_names if name in scope.nodes
     )
-    if not _is_whole(function, header):
+    if not body_only and not _is_whole(function, header):
         preserved = StringAttr(header.SerializeToString(deterministic=True))
         function.set_attribute(extras.SIGNATURE_PROTO, preserved)
     return function

@@ -30,6 +30,7 @@ from tfg_ir.ir.attributes import (
     StringAttr,
     TypeAttr,
 )
+from tfg_ir.ir.blocks import Block, Region
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import CONTROL, INT32, INT64, OPAQUE, FunctionType, TensorType, Type
 from tfg_ir.proto import Message, message
@@ -69,14 +70,16 @@ class SignatureReader:
         self.is_generic = is_generic
         self._handles: dict[bytes, TypeAttr] = {}
 
-    def function(self, proto: Message) -> Function:
-        """Return a function with its arguments and attributes, and nothing in its block."""
+    def function(self, proto: Message, types_only: bool = False) -> Function:
+        """Return a function with its arguments and attributes, and nothing in its block. With
+        `types_only`, the arguments have no attributes."""
         signature = proto.signature
         entries = self._named_attributes(proto.attr, _TF)
         entries.update(self._properties(proto))
         if signature.attr:
             entries.update(self.declared_attributes(signature))
-        arguments = [self._argument(proto, i, arg) for i, arg in enumerate(signature.input_arg)]
+        described = () if types_only else signature.input_arg
+        arguments = [self._argument(proto, i, arg) for i, arg in enumerate(described)]
         results = [self._arg_def(arg) for arg in signature.output_arg]
         inputs = [t for arg in signature.input_arg for t in (self.type(arg), CONTROL)]
         outputs = [self.type(arg) for arg in signature.output_arg]
@@ -87,10 +90,9 @@ class SignatureReader:
         entries["res_attrs"] = ArrayAttr(map(DictAttr, results))
         entries["function_type"] = TypeAttr(FunctionType(inputs, outputs))
         function = Function(signature.name)
-        function.terminator.erase()
         function.attributes = DictAttr(entries)
-        for type_ in inputs:
-            function.body.add_argument(type_)
+        function.regions = ()
+        function.add_region(Region(Block(inputs)))
         function.reserve_argument_names()
         return function
 

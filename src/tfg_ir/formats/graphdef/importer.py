@@ -104,9 +104,9 @@ def _add_functions(module: Module, parts: GraphParts, reader: NodeReader, defer:
         module.body.append(DeferredFunction(name, read) if defer else read())
 
 
-def _read_function(parts: FunctionParts, reader: NodeReader) -> Function:
+def _read_function(parts: FunctionParts, reader: NodeReader, body_only: bool = False) -> Function:
     try:
-        return import_function(parts, reader)
+        return import_function(parts, reader, body_only)
     except Error as error:
         error.message += f" (in function {parts.header.signature.name!r})"
         raise

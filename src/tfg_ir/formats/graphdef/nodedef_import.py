@@ -33,7 +33,7 @@ from tfg_ir.ir.attributes import (
     PlaceholderAttr,
     ShapeAttr,
     StringAttr,
-    walk_attributes,
+    attributes_in,
 )
 from tfg_ir.ir.definitions import OpDef
 from tfg_ir.ir.kinds import OpKind, Trait
@@ -271,7 +271,7 @@ class NodeReader:
 
 
 def holds_placeholder(attribute: Attribute) -> bool:
-    return any(isinstance(inner, PlaceholderAttr) for inner in walk_attributes(attribute))
+    return bool(attributes_in(attribute, PlaceholderAttr))
 
 
 def is_reserved(name: str) -> bool:

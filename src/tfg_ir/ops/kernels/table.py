@@ -18,17 +18,18 @@ from tfg_ir.ops.custom import CUSTOM_KERNELS
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
+# These are imported in order, until one has the op that is asked for.
 _COMMON_FAMILIES = (
     "array",
     "casts",
-    "convolution",
+    "slicing",
     "elementwise",
-    "fused",
+    "reductions",
     "indexing",
+    "convolution",
     "layers",
     "linalg",
-    "reductions",
-    "slicing",
+    "fused",
 )
 # Each of these is imported when an op is asked for whose name has one of its words in it.
 _OTHER_FAMILIES = {
@@ -119,8 +120,11 @@ def families_of(name: str) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def built_in_kernel(name: str) -> Kernel | None:
-    _load(*families_of(name))
-    return _kernels.get(name)
+    for each in families_of(name):
+        _load(each)
+        if name in _kernels:
+            return _kernels[name]
+    return None
 
 
 def find_kernel(kind: OpKind) -> Kernel | None:

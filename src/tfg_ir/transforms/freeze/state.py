@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 
 from tfg_ir.analysis.call_graph import CallGraph
 from tfg_ir.bundle.endpoints import Endpoint, Endpoints
 from tfg_ir.dialect.boundary import Boundary
+from tfg_ir.dialect.deferred import copy_of
 from tfg_ir.dialect.graphs import Graph, Module
 from tfg_ir.ir.operations import Operation
-from tfg_ir.ir.traversal import backward_slice, clone, clone_all
+from tfg_ir.ir.traversal import backward_slice, clone_all, post_order
 from tfg_ir.passes.context import PassContext
 from tfg_ir.rewrite.rewriter import rewriters
 from tfg_ir.transforms.cut import rename_freely
@@ -97,7 +99,9 @@ def copy_needed(module: Module, graph: Graph, roots: Iterable[Operation]) -> tup
     new_module.body.append(new_graph)
     for op in clone_all([op for op in graph.body.ops() if op in needed], {}):
         new_graph.body.append(op)
-    reached = set(CallGraph(module).reachable(needed))
+    calls, copy = CallGraph(module), cache(copy_of)
+    called = calls.callees(new_graph) if module.functions else []
+    reached = set(post_order(called, lambda function: calls.callees(copy(function))))
     for function in filter(reached.__contains__, module.functions):
-        new_module.body.append(clone(function))
+        new_module.body.append(copy(function))
     return new_module, new_graph

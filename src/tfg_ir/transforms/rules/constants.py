@@ -8,7 +8,7 @@ from tfg_ir.analysis.rounding import is_computable
 from tfg_ir.errors import EvaluationError
 from tfg_ir.ir.kinds import OpKind
 from tfg_ir.ir.operations import Operation
-from tfg_ir.ir.tensors import MAX_SPELLED_OUT_BYTES, Array, Tensor
+from tfg_ir.ir.tensors import MAX_SPELLED_OUT_BYTES, Array, Tensor, tensor_taking
 from tfg_ir.ir.types import STRING, element_count
 from tfg_ir.ir.values import Value
 from tfg_ir.ops.custom import cached_by_kind
@@ -91,7 +91,7 @@ def evaluate_node(
         return None
     if len(arrays) != len(op.outputs) or sum(arrays[v.index].size for v in wanted) > most_elements:
         return None
-    results = {value: Tensor.of(arrays[value.index], value.dtype) for value in wanted}
+    results = {value: tensor_taking(arrays[value.index], value.dtype) for value in wanted}
     # Spelling out a small splat counts only against the whole model's budget.
     kept = (
         t.compacted() if t.stored_bytes <= MAX_SPELLED_OUT_BYTES else t for t in results.values()
