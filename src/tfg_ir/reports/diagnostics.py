@@ -9,7 +9,6 @@ from itertools import chain
 
 from tfg_ir.analysis.call_graph import CallGraph
 from tfg_ir.analysis.frames import frame_problems
-from tfg_ir.analysis.shapes.contradictions import shape_diagnostics
 from tfg_ir.analysis.validity import diagnostics
 from tfg_ir.bundle.endpoints import Endpoints
 from tfg_ir.bundle.loader import nodes_named, possible_loading_ops
@@ -25,7 +24,6 @@ from tfg_ir.dialect.verifier import verify
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import backward_slice, bulk_allocation
 from tfg_ir.messages import counted
-from tfg_ir.reports.reachability import output_nodes
 from tfg_ir.reports.side_files import SideFileChecks
 
 
@@ -88,6 +86,8 @@ class MetaGraphChecks:
             return ()
         if check is Check.FRAMES:
             return self._frame_diagnostics()
+        from tfg_ir.analysis.shapes.contradictions import shape_diagnostics
+
         return shape_diagnostics(self._module, self._boundary, self._roots())
 
     @cached_property
@@ -118,6 +118,8 @@ class MetaGraphChecks:
         return boundary
 
     def _outputs(self) -> list[Operation]:
+        from tfg_ir.reports.reachability import output_nodes
+
         if self._module.graph is None:
             return []
         asked = nodes_named(self._metagraph, (each.node for each in self._endpoints.outputs))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection
 
 from tfg_ir.ir.operations import Operation
@@ -40,3 +41,9 @@ def _is_read(asset: Operation, needed: Collection[Operation], fetched: Collectio
                 pending += [copy for copy in copies if copy not in seen]
                 seen.update(copies)
     return False
+
+
+def path_in(tensor: Tensor) -> str | None:
+    """Return the path that a tensor holds, if it is one string."""
+    data = tensor.data
+    return os.fsdecode(data[0]) if isinstance(data, tuple) and len(data) == 1 else None
