@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -15,6 +15,7 @@ from tfg_ir.analysis.frames import TOP, Frames
 from tfg_ir.dialect import colocation
 from tfg_ir.dialect.boundary import Boundary
 from tfg_ir.dialect.builder import Builder
+from tfg_ir.dialect.call_signatures import NODE_SHAPES
 from tfg_ir.dialect.graphs import Function, Graph, Module, is_generic
 from tfg_ir.errors import VerifyError
 from tfg_ir.ir.attributes import EMPTY_DICT, ArrayAttr, DictAttr, TypeAttr
@@ -414,6 +415,22 @@ def morph_to_no_op(op: Operation) -> None:
     """Make a node whose outputs are unused do nothing."""
     op.keep_outputs(())
     morph(op, "NoOp", ())
+
+
+def add_copy(
+    builder: Builder,
+    op: Operation,
+    inputs: Sequence[Value],
+    attrs: Mapping[str, object],
+    *,
+    without: Iterable[str] = (),
+    name: str | None = None,
+) -> Operation:
+    """Add a node like `op` with other inputs, these attributes changed, and no shapes."""
+    changes = {key: attribute_for(op.kind.definition, key, value) for key, value in attrs.items()}
+    attributes = op.attributes.without(NODE_SHAPES, *without).updated(changes)
+    types = [TensorType(v.dtype) if v.dtype else v.type for v in op.outputs]
+    return builder.op(op.kind, inputs, types, attributes, name=name, device=op.device or None)
 
 
 def forward(builder: Builder, values: Sequence[Value], *, dereference: bool = False) -> Operation:

@@ -7,18 +7,15 @@ from typing import Any, TypeAlias
 
 from tfg_ir.analysis.shapes import ShapeFacts, infer_node
 from tfg_ir.dialect.builder import Builder
-from tfg_ir.dialect.call_signatures import NODE_SHAPES
 from tfg_ir.dialect.kinds import FULL_TYPE
 from tfg_ir.errors import EditError, expect
 from tfg_ir.ir.operations import Operation
-from tfg_ir.ir.plain import attribute_for
 from tfg_ir.ir.tensors import Array, Tensor
-from tfg_ir.ir.types import TensorType
 from tfg_ir.ir.values import Value
 from tfg_ir.rewrite.budget import is_readable
 from tfg_ir.rewrite.inferring_builder import InferringBuilder
 from tfg_ir.rewrite.patterns import Bindings, OpPattern, Pattern
-from tfg_ir.rewrite.rewriter import Rewriter
+from tfg_ir.rewrite.rewriter import Rewriter, add_copy
 
 Replacement: TypeAlias = Value | Operation | Sequence[Value | None] | None
 
@@ -55,10 +52,7 @@ class RuleBuilder(InferringBuilder):
     def like(self, op: Operation, inputs: Sequence[Value], **attrs: Any) -> Value:
         """Return the first output of a copy of `op` with other inputs, and these attributes
         changed."""
-        changes = {key: attribute_for(op.kind.definition, key, v) for key, v in attrs.items()}
-        attributes = op.attributes.without(NODE_SHAPES, "_class", FULL_TYPE).updated(changes)
-        types = [TensorType(v.dtype) if v.dtype else v.type for v in op.outputs]
-        return self.op(op.kind, inputs, types, attributes, device=op.device or None).output
+        return add_copy(self, op, inputs, attrs, without=("_class", FULL_TYPE)).output
 
 
 class Rule:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tfg_ir.ir.tensors import Array
+from tfg_ir.ops.data_formats import has_channels_first
 from tfg_ir.ops.kernels.array import padded
 from tfg_ir.ops.kernels.checks import WORK_OF_A_STEP, require, reserve_work
 
@@ -17,9 +18,10 @@ _T = TypeVar("_T")
 
 
 def is_channels_first(data_format: str) -> bool:
+    """Return `has_channels_first`, or raise for a format that no kernel takes."""
     is_known = data_format in ("NHWC", "NCHW", "NDHWC", "NCDHW")
     require(is_known, f"the data format {data_format!r} is not supported")
-    return data_format[1] == "C"
+    return has_channels_first(data_format)
 
 
 def data_format_of(rank: int, is_first: bool) -> str:

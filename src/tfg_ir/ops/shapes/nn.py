@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tfg_ir.messages import counted
+from tfg_ir.ops.data_formats import has_channels_first
 from tfg_ir.ops.shapes.arithmetic import binary
 from tfg_ir.ops.shapes.facts import Fact
 from tfg_ir.ops.shapes.rules import Outputs, fixed, like_input, shape
@@ -47,7 +48,7 @@ def _require_plain(data_format: str) -> None:
 
 def _channel_axis(data_format: str) -> int:
     _require_plain(data_format)
-    return 1 if data_format.startswith("NC") else -1
+    return 1 if has_channels_first(data_format) else -1
 
 
 def _spatial(sizes: Sequence[Size], data_format: str) -> Dims:

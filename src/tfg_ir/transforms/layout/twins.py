@@ -7,14 +7,12 @@ from typing import Any, NamedTuple
 
 from tfg_ir.analysis.effects import is_ref
 from tfg_ir.dialect.builder import Builder
-from tfg_ir.dialect.call_signatures import NODE_SHAPES
 from tfg_ir.ir.operations import Operation
-from tfg_ir.ir.plain import attribute_for
 from tfg_ir.ir.tensors import Array
-from tfg_ir.ir.types import Shape, TensorType
+from tfg_ir.ir.types import Shape
 from tfg_ir.ir.values import Value, behind_identities
 from tfg_ir.rewrite.budget import is_readable
-from tfg_ir.rewrite.rewriter import Rewriter, forward
+from tfg_ir.rewrite.rewriter import Rewriter, add_copy, forward
 from tfg_ir.transforms.layout.orders import Order, inverse, is_sorted, moves_nothing, without
 
 
@@ -143,11 +141,7 @@ class Twins:
     def copy(
         self, op: Operation, builder: Builder, inputs: Sequence[Value], **attrs: Any
     ) -> Operation:
-        changes = {k: attribute_for(op.kind.definition, k, v) for k, v in attrs.items()}
-        attributes = op.attributes.updated(changes).without(NODE_SHAPES)
-        types = [TensorType(v.dtype) if v.dtype else v.type for v in op.outputs]
-        name = f"{builder.scope}{self.layout.name}"
-        return builder.op(op.kind, inputs, types, attributes, name=name)
+        return add_copy(builder, op, inputs, attrs, name=f"{builder.scope}{self.layout.name}")
 
     def replace(
         self,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,6 +10,8 @@ import numpy as np
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Array, tensor_taking
 from tfg_ir.ir.values import Value
+from tfg_ir.ops.data_formats import has_channels_first
+from tfg_ir.ops.equations import Equation
 from tfg_ir.rewrite.rule import RuleBuilder
 from tfg_ir.threads import Task
 
@@ -41,7 +42,7 @@ class Layer:
 
     @property
     def channels_first(self) -> bool:
-        return bool(self.op.attrs.get("data_format", "").startswith("NC"))
+        return has_channels_first(self.op.attrs.get("data_format"))
 
     @property
     def _unbiased(self) -> Value:
@@ -162,10 +163,10 @@ def _channel_axis(op: Operation, weights: Array) -> int | None:
     if not op.is_a("Einsum"):
         is_flipped = op.is_a(*_TRANSPOSED) or op.attrs.get("transpose_b") or op.attrs.get("adj_y")
         return -2 if is_flipped else -1
-    labels = re.fullmatch(r"([\w.]+),(\w+)->[\w.]*(\w)", op.attrs["equation"])
-    if labels is None:
+    terms, result = Equation.of(op.attrs["equation"])
+    if len(terms) != 2 or not (terms[0] and terms[1].isalnum() and result[-1:].isalnum()):
         return None
-    of_input, of_weights, channel = labels.groups()
+    of_input, of_weights, channel = *terms, result[-1]
     if channel in of_input or of_weights.count(channel) != 1 or len(of_weights) != weights.ndim:
         return None
     return of_weights.index(channel) - weights.ndim
@@ -218,7 +219,7 @@ def addend(layer: Layer, add: Operation, constant: Array) -> Array | None:
     """Return what an Add or a BiasAdd adds to each channel of the layer."""
     if not add.is_a("BiasAdd"):
         return layer.per_channel(constant)
-    is_aligned = add.attrs["data_format"].startswith("NC") == layer.channels_first
+    is_aligned = has_channels_first(add.attrs["data_format"]) == layer.channels_first
     return (
         constant.astype(np.float64) if is_aligned and constant.shape == (layer.channels,) else None
     )

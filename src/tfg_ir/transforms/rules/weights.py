@@ -8,6 +8,7 @@ from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Array
 from tfg_ir.ir.values import Value
+from tfg_ir.ops.data_formats import has_channels_first
 from tfg_ir.ops.traits import ops_with
 from tfg_ir.rewrite.patterns import P
 from tfg_ir.rewrite.rule import RuleBuilder
@@ -48,7 +49,7 @@ def fold_batch_norm(
 ) -> Value | None:
     """Fold an inference batch norm into the convolution or matrix product before it."""
     layer = find_layer(b, last.output)
-    if layer is None or op.attrs.get("data_format", "").startswith("NC") != layer.channels_first:
+    if layer is None or has_channels_first(op.attrs.get("data_format")) != layer.channels_first:
         return None
     if any(array.shape != (layer.channels,) for array in (gamma, beta, mean, variance)):
         return None
@@ -117,7 +118,7 @@ def fold_input_scale(
         or factor.ndim > weights.ndim
     ):
         return None
-    if attrs.get("transpose_a") or attrs.get("data_format", "").startswith("NC"):
+    if attrs.get("transpose_a") or has_channels_first(attrs.get("data_format")):
         return None
     is_transposed = attrs.get("transpose_b", False)
     channels = weights.shape[-1 if is_transposed else -2]
@@ -142,7 +143,7 @@ def fold_into_batch_norm(
     into."""
     if term.shape != beta.shape or term.dtype != beta.dtype or gamma.shape != beta.shape:
         return None
-    if op.attrs.get("data_format") == "NCHW":
+    if has_channels_first(op.attrs.get("data_format")):
         return None
     if not (is_moderate(term) if op.is_a("Mul") else not loses_a_term(beta, term)):
         return None

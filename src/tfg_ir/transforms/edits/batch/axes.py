@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
+from tfg_ir.ops.data_formats import has_channels_first
 from tfg_ir.ops.equations import Equation, labels_of
 from tfg_ir.ops.shapes import Fact
 from tfg_ir.ops.traits import EXAMPLE_PARSERS, ops_with
@@ -177,7 +178,7 @@ def ties(op: Operation, inputs: Sequence[Fact]) -> list[Tie]:
     if name == "Einsum":
         return _einsum_ties(op.attrs["equation"], inputs)
     if name in _CONVOLUTIONS or name in _BATCH_NORMS or name in ("BiasAdd", "BiasAddV1"):
-        is_first = op.attrs.get("data_format", "").startswith("NC")
+        is_first = has_channels_first(op.attrs.get("data_format"))
         weights = len(inputs[1].shape or "??") - 2 if name in _CONVOLUTIONS else 0
         return [Tie([(0, 1 if is_first else len(inputs[0].dims) - 1), (1, weights)])]
     if name == "GatherV2":
