@@ -1,4 +1,4 @@
-"""Measure each fast path of the optimizer and the printer, by running a job with it and without.
+"""Measure each fast path, by running a job with it and without.
 
 Takes the folder that models.py writes. Exits 1 if a gain is below its target.
 """
@@ -72,6 +72,40 @@ FAST_PATHS = [
         "rewrite.rewriter.Rewriter.frees_constants",
         property(nothing, nothing),
         1.2,
+    ),
+    FastPath(
+        "Freezing, with the variables read in the background (elapsed time)",
+        FREEZE,
+        "api.freeze.freeze_bundle",
+        "runtime.restore.LoadedState.prefetch",
+        nothing,
+        1.1,
+        time.perf_counter,
+    ),
+    FastPath(
+        "Following the saver, without reading the attributes of its arguments",
+        FREEZE,
+        "runtime.init_interpreter.InitInterpreter.run",
+        "runtime.init_interpreter.body_of",
+        lambda function: function,
+        1.2,
+    ),
+    FastPath(
+        "Applying rules, with chains of constants folded at once",
+        FREEZE,
+        "transforms.optimize._run_driver",
+        "transforms.optimize.fold_subgraphs",
+        nothing,
+        1.1,
+    ),
+    FastPath(
+        "Scaling large weights on two threads (elapsed time)",
+        FREEZE,
+        "transforms.rules.linear.finite_product",
+        "transforms.rules.linear.TWO_THREAD_BYTES",
+        2**62,
+        1.1,
+        time.perf_counter,
     ),
     FastPath(
         "Printing small floats in bulk",
@@ -155,7 +189,7 @@ def main():
         for index, path in enumerate(FAST_PATHS):
             runs = [[measure(index, s, files) for s in ("on", "off")] for _ in range(options.runs)]
             on, off = map(min, zip(*runs))
-            pair = f"{on:.2f} / {off:.2f} s" if path.stage else f"{on:.0f} / {off:.0f} MiB"
+            pair = f"{on:.3f} / {off:.3f} s" if path.stage else f"{on:.0f} / {off:.0f} MiB"
             print(f"| {path.title} | {pair} | {off / on:.2f}x | {path.target}x |", flush=True)
             is_behind |= off / on < path.target
     sys.exit(is_behind)

@@ -33,12 +33,12 @@ def test_a_deferred_model_is_the_whole_model(format):
     assert deferred(CLASSIFIER).to_bytes(format) == tfg_ir.load(CLASSIFIER).to_bytes(format)
 
 
-def test_freezing_leaves_the_save_function_unread():
+def test_freezing_leaves_the_source_unread_and_whole():
     model = deferred(CLASSIFIER)
     frozen, expected = (m.freeze(saved_model=True) for m in (model, tfg_ir.load(CLASSIFIER)))
     assert frozen.to_bytes("saved-model") == expected.to_bytes("saved-model")
-    unread = [f.name for f in model.module.functions if is_unread(f)]
-    assert any("traced_save" in name for name in unread)
+    assert all(map(is_unread, model.module.functions))
+    assert model.to_bytes("saved-model") == tfg_ir.load(CLASSIFIER).to_bytes("saved-model")
 
 
 @pytest.mark.parametrize("name", ["traced_restore", "signature_wrapper"])
