@@ -1,10 +1,13 @@
-"""Seeded calls of every op that has a kernel, most of them valid and some not."""
+"""Seeded calls of every op that has a kernel, most of them valid and some not.
+
+Each module of generators adds to `GENERATORS` when it is imported.
+"""
 
 import zlib
 from collections.abc import Iterator
 
 import numpy as np
-from support import sparse_generators, text_generators  # noqa: F401  (they add to GENERATORS)
+from support import layer_generators, sparse_generators, text_generators  # noqa: F401
 from support.op_case import Case, Draw, HarshDraw, case, run_in_tensorflow
 from support.op_generators import GENERATORS
 
