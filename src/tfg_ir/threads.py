@@ -1,5 +1,5 @@
-"""Threads: our own, which wait for the disk, and what lets those of users work on separate models,
-although those share interned objects and modules."""
+"""Background tasks, and what lets users' threads work on separate models, although those share
+interned objects and modules."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ _importing = threading.RLock()
 class Task(threading.Thread):
     """Starts a function in the background, without the slow import of `concurrent.futures`.
 
-    The function must import nothing. It gains only if it spends its time in a few system calls,
-    since it waits for the interpreter's lock after each.
+    The function must import nothing. It gains only if it spends its time in a few long calls that
+    release the interpreter's lock, since it waits for that lock after each.
     """
 
     def __init__(self, function: Callable[[], object]) -> None:

@@ -13,6 +13,7 @@ from tfg_ir import threads
 from tfg_ir.formats import files
 from tfg_ir.formats.checkpoint import open_checkpoint, prefetch
 from tfg_ir.formats.checkpoint.storage import StoredFile
+from tfg_ir.formats.checkpoint.tensor_bundle import TensorBundle
 
 # More than one system call takes, and on both sides of the size from which memory is mapped.
 VALUES = {f"v{i:04}": np.arange(30_000 if i % 500 == 7 else 3, dtype="f") + i for i in range(1500)}
@@ -105,3 +106,25 @@ def test_a_task_does_not_count_as_a_thread_that_may_import(monkeypatch):
     done.set()
     task.wait()
     assert not imported
+
+
+def test_a_shard_that_has_lost_only_zeros_is_cut_short(tmp_path):
+    prefix = tmp_path / "model"
+    tf.raw_ops.SaveV2(
+        prefix=str(prefix), tensor_names=["bias"], shape_and_slices=[""], tensors=[np.zeros(4)]
+    )
+    os.truncate(prefix.with_suffix(".data-00000-of-00001"), 8)
+    with pytest.raises(tfg_ir.FormatError, match="cut short"):
+        prefetched(prefix, ["bias"]).read("bias")
+
+
+def test_a_variable_that_the_inputs_cut_off_is_not_read(tmp_path, monkeypatch):
+    v1, asked = tf.compat.v1, []
+    with tf.Graph().as_default(), v1.Session() as session:
+        table, scale = (v1.Variable(tf.ones([4]), name=name) for name in ("table", "scale"))
+        tf.multiply(tf.negative(table, "embedded"), scale, "y")
+        session.run(v1.global_variables_initializer())
+        v1.train.Saver().save(session, str(tmp_path / "model"))
+    monkeypatch.setattr(TensorBundle, "prefetch", lambda self, names: asked.extend(names))
+    tfg_ir.load(tmp_path).freeze(inputs=["embedded"], outputs=["y"])
+    assert asked == ["scale"]

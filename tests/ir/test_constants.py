@@ -64,3 +64,9 @@ def test_a_tensor_takes_over_only_a_large_array_that_is_in_order(view, is_shared
     assert taken == copied and hash(taken) == hash(copied)
     assert np.shares_memory(taken.numpy(), array) == is_shared
     assert not taken.numpy().flags.writeable
+
+
+def test_a_part_of_an_array_does_not_keep_the_whole():
+    whole = np.ones((64, 8192), "float32")
+    assert not np.shares_memory(tensor_taking(whole[:4]).numpy(), whole)
+    assert np.shares_memory(tensor_taking(whole.reshape(-1)).numpy(), whole)

@@ -76,3 +76,22 @@ def test_an_exact_start_does_not_hide_a_step_at_its_edge():
         return tf.math.ceil(tf.math.log(powers) / tf.math.log(tf.sqrt(4.0)))
 
     assert ops_of(optimized(build)) == {"Log": 2, "RealDiv": 1, "Ceil": 1}
+
+
+def test_a_constant_that_a_chain_reads_twice_is_given_back_to_the_budget():
+    def build(x):
+        for _ in range(40):
+            w = tf.constant(weights(128, 128))
+            x = x @ (w * tf.math.rsqrt(tf.reduce_sum(tf.square(w), 0)))
+        return x
+
+    assert ops_of(optimized(build, weights(2, 128), tolerance=1e-4)) == {"MatMul": 40}
+
+
+def test_a_node_that_numpy_cannot_hold_stays():
+    graph = tfg_ir.Graph()
+    b = graph.builder()
+    b.Neg(b.const(tfg_ir.Tensor(tfg_ir.Tensor.of(0.0).dtype, (0, 2**62), b"")), name="y")
+    model = tfg_ir.Model(graph)
+    model.optimize(outputs="y")
+    assert model.graph["y"].is_a("Neg")

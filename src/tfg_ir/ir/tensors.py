@@ -218,7 +218,8 @@ def tensor_taking(array: Array, dtype: DType | None = None) -> Tensor:
     dtype = as_dtype(array.dtype) if dtype is None else dtype.base
     if not (dtype.bits and dtype.numpy == array.dtype and array.flags.c_contiguous):
         return Tensor.of(array, dtype)
-    if array.nbytes <= MAX_SPELLED_OUT_BYTES:
+    is_part = getattr(array.base, "nbytes", 0) > array.nbytes  # it would keep the whole alive
+    if is_part or array.nbytes <= MAX_SPELLED_OUT_BYTES:
         return Tensor(dtype, array.shape, array.tobytes())
     return Tensor(dtype, array.shape, array.reshape(-1).view("uint8").data.toreadonly())
 

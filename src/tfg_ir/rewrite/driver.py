@@ -167,11 +167,13 @@ def _objection(
 
 
 def _freed_bytes(op: Operation, rewriter: Rewriter) -> Iterator[int]:
-    """Yield the constants that will go with `op`. Those that its replacement reads have a second
-    user."""
+    """Yield the constants that will go with `op`. Those that its replacement reads have a user
+    left."""
     pending = list(op.inputs)
+    lost_uses: dict[Value, int] = {}
     for value in pending:
-        if value.op is not None and rewriter.is_used_once(value):
+        lost = lost_uses[value] = lost_uses.get(value, 0) + 1
+        if value.op is not None and rewriter.goes_with_its_uses(value, lost):
             if (tensor := rewriter.constant(value)) is not None:
                 yield written_bytes(tensor)
             elif not value.op.kind.has(Trait.MERGE):

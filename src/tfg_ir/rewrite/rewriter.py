@@ -141,8 +141,12 @@ class Rewriter:
 
     def is_used_once(self, value: Value) -> bool:
         """Return whether the value's producer goes when its one reader does."""
+        return self.goes_with_its_uses(value, 1)
+
+    def goes_with_its_uses(self, value: Value, count: int) -> bool:
+        """Return whether the value's producer goes when so many of the value's uses do."""
         op = value.op
-        if op is None or value.use_count != 1 or self.is_protected(op):
+        if op is None or value.use_count != count or self.is_protected(op):
             return False
         return not any(output.use_list for output in op.outputs if output is not value)
 

@@ -5,6 +5,7 @@ The rule `fold-constants` gives the same constants, but it makes and erases a Co
 
 from __future__ import annotations
 
+from tfg_ir.errors import Error, at_node
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.values import Value
@@ -49,7 +50,11 @@ def _evaluate(rewriter: Rewriter) -> dict[Operation, Folded]:
             continue
         if op.controls or op.is_a("Identity") or not rewriter.is_rewritable(op):
             continue
-        if results := evaluate_node(rewriter, op, constant):
+        try:
+            results = evaluate_node(rewriter, op, constant)
+        except Error:
+            continue  # the driver knows what to make of it, when the rule meets it again
+        if results is not None:
             folded[op] = results
             held += sum(tensor.stored_bytes for tensor in results.tensors.values())
             if held > _MAX_HELD_BYTES:
@@ -72,6 +77,7 @@ def _harmless(folded: dict[Operation, Folded], rewriter: Rewriter) -> dict[Opera
     left: set[Operation | None] = set()
     for op in filter(inexact.__contains__, folded):
         is_blocked = any(value.op in left for value in op.inputs)
-        if is_blocked or not (folded[op].is_exact or rounding.is_harmless(op)):
-            left.add(op)
+        with at_node(op.name):
+            if is_blocked or not (folded[op].is_exact or rounding.is_harmless(op)):
+                left.add(op)
     return {op: results for op, results in folded.items() if op not in left}

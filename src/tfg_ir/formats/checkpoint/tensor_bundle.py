@@ -34,7 +34,6 @@ class TensorBundle(Checkpoint):
         super().__init__(prefix, f"{prefix}.index")
         self._read: set[tuple[int, int, str]] = set()
         self._bytes_read = Counter[int]()
-        self._parsed: dict[bytes, Message] = {}
         self._prefetched = Prefetch([])
         with naming_variable(self.index_file):
             self._records = dict(Table(StoredFile(self.index_file)).scan())
@@ -56,11 +55,9 @@ class TensorBundle(Checkpoint):
         return [self.index_file, *shards]
 
     def _record(self, key: bytes) -> Message:
-        if key not in self._parsed:
-            if key not in self._records:
-                raise FormatError("one of its slices is missing from the index")
-            self._parsed[key] = parse("BundleEntryProto", self._records[key])
-        return self._parsed[key]
+        if key not in self._records:
+            raise FormatError("one of its slices is missing from the index")
+        return parse("BundleEntryProto", self._records[key])
 
     def _pieces(self, entry: Entry, wanted: Box) -> list[tuple[Box, Tensor]]:
         record = self._record(entry.name.encode("utf-8", "surrogateescape"))

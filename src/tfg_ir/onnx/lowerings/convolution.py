@@ -20,6 +20,7 @@ from tfg_ir.onnx.lowerings.windows import (
     zero_padding,
 )
 from tfg_ir.onnx.table import lowers
+from tfg_ir.ops.data_formats import has_channels_first
 from tfg_ir.ops.kernels.windows import channels_first_order, data_format_of, is_channels_first
 from tfg_ir.ops.shapes.sizes import Size
 
@@ -153,7 +154,7 @@ def convolve_batches(
 ) -> OnnxValue:
     rank = len(strides)
     require(rank in (4, 5), "it must have 2 or 3 spatial axes")
-    layout = data_format_of(rank, data_format == "CHANNELS_FIRST")
+    layout = data_format_of(rank, has_channels_first(data_format))
     sliding_for = partial(
         Sliding.of,
         strides=strides,

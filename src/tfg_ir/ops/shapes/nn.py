@@ -147,7 +147,7 @@ def general_convolution(
     dims = x.ranked(batch_dims + len(strides) - 1)
     *kernel, _, outputs = filter.ranked(len(strides))
     image = Fact(x.dtype, dims[batch_dims - 1 :])
-    layout = "NCHW" if data_format == "CHANNELS_FIRST" else "NHWC"
+    layout = "NCHW" if has_channels_first(data_format) else "NHWC"
     options = strides, padding, layout, dilations, explicit_paddings
     return (*dims[: batch_dims - 1], *_convolved(image, tuple(kernel), outputs, *options))
 

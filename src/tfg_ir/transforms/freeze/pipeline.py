@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from tfg_ir.bundle.endpoints import Endpoints
@@ -11,9 +11,11 @@ from tfg_ir.bundle.metagraph import MetaGraph
 from tfg_ir.bundle.model_bundle import ModelBundle
 from tfg_ir.bundle.signatures import DEFAULT_SIGNATURE
 from tfg_ir.dialect.calls import FUNCTIONAL_FORMS
+from tfg_ir.dialect.graphs import Graph
 from tfg_ir.dialect.symbols import called_function
 from tfg_ir.formats.files import PathLike
 from tfg_ir.formats.table import Format
+from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import backward_slice
 from tfg_ir.messages import report_progress
 from tfg_ir.passes.context import PassContext
@@ -136,12 +138,21 @@ def _start(
     init_ops, note = state.initialize(roots)
     if note:
         context.note(note)
-    state.prefetch(backward_slice(roots))
+    state.prefetch(_likely_needed(metagraph.graph, signatures.values()))
     module, graph = copy_needed(metagraph.module, metagraph.graph, [*roots, *init_ops])
     for key, tensor in thaw_written_constants(graph).items():
         state.interpreter.variables[key] = Literal(tensor)
     init = [op.name for op in init_ops if op.operands or not op.is_a("NoOp")]
     return FreezeState(module, graph, signatures, context, init, dict(state.assets))
+
+
+def _likely_needed(graph: Graph, signatures: Collection[Endpoints]) -> Iterable[Operation]:
+    """Return the nodes between the inputs and the outputs, or none if only inlining can tell."""
+    if any(each.reach_into_functions for each in signatures):
+        return ()
+    fed = {graph[endpoint.node] for each in signatures for endpoint in each.inputs}
+    fetched = (graph[endpoint.node] for each in signatures for endpoint in each.outputs)
+    return backward_slice(fetched, stop=lambda value: value.op in fed)
 
 
 def _as_bundle(

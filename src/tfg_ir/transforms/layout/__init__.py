@@ -21,6 +21,7 @@ from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.traversal import topological_order
 from tfg_ir.ir.values import is_float
+from tfg_ir.ops.data_formats import has_channels_first
 from tfg_ir.ops.kernels.windows import channels_first_order, channels_last_order
 from tfg_ir.passes.context import PassContext
 from tfg_ir.rewrite.rewriter import Rewriter
@@ -117,7 +118,7 @@ def _note_transpose(twins: Twins, op: Operation) -> None:
 
 
 def _is_channels_first(op: Operation) -> bool:
-    return format_of(op).upper().startswith(("NC", "CHANNELS_FIRST"))
+    return has_channels_first(format_of(op).upper())
 
 
 def _make_last(twins: Twins, op: Operation) -> bool:
