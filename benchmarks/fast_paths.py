@@ -26,7 +26,7 @@ class FastPath(NamedTuple):
     stand_in: object
     """What turns the fast path off, in the place of `part`."""
     target: float
-    clock: Callable[[], float] = time.process_time
+    clock: Callable[[], float] = time.thread_time
 
 
 def nothing(*arguments):
@@ -97,15 +97,6 @@ FAST_PATHS = [
         "transforms.optimize.fold_subgraphs",
         nothing,
         1.1,
-    ),
-    FastPath(
-        "Scaling large weights on two threads (elapsed time)",
-        FREEZE,
-        "transforms.rules.linear.finite_product",
-        "transforms.rules.linear.TWO_THREAD_BYTES",
-        2**62,
-        1.1,
-        time.perf_counter,
     ),
     FastPath(
         "Printing small floats in bulk",

@@ -149,9 +149,9 @@ def test_space_to_batch_becomes_dilation(padding, size):
 
 
 @pytest.mark.parametrize("row", [None, 0, -1])
-def test_large_weights_are_scaled_in_halves_that_are_both_checked(row):
-    kernel, x = weights(1025, 512), weights(2, 1025)
+def test_a_scale_stays_if_one_weight_would_overflow(row):
+    kernel, x = weights(16, 8), weights(2, 16)
     if row is not None:
         kernel[row, 3], x[:, row] = 1e38, 0
-    model = optimized(lambda x: x @ kernel * (weights(512) * 100), x, tolerance=1e-5)
+    model = optimized(lambda x: x @ kernel * (weights(8) * 100), x, tolerance=1e-5)
     assert ops_of(model)["Mul"] == (row is not None)

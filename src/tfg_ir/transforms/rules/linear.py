@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from tfg_ir.ir.values import Value
 from tfg_ir.ops.data_formats import has_channels_first
 from tfg_ir.ops.equations import Equation
 from tfg_ir.rewrite.rule import RuleBuilder
-from tfg_ir.threads import Task
 
 _TRANSPOSED = ("Conv2DBackpropInput", "Conv3DBackpropInputV2")
 _PRODUCTS = ("MatMul", "BatchMatMulV2", "Einsum")
@@ -25,7 +23,6 @@ _EPSILON_RATIO = 1e-4
 _OFFSET_RATIO = 1e4
 _LARGE_BIAS = 100
 _FOLDED = "/folded"
-TWO_THREAD_BYTES = 2**20
 
 
 @dataclass
@@ -111,23 +108,9 @@ def with_weights(b: RuleBuilder, op: Operation, weights: Array, x: Value | None 
 
 def finite_product(weights: Array, scale: Array) -> Array | None:
     """Return `weights * scale`, unless that has an infinity or a NaN."""
-    product, is_finite = np.empty_like(weights, order="C"), []
-
-    def multiply(given: Array, out: Array) -> None:
-        with np.errstate(all="ignore"):
-            is_finite.append(np.isfinite(np.multiply(given, scale, out=out)).all())
-
-    if weights.nbytes < TWO_THREAD_BYTES or not weights.flags.c_contiguous:
-        multiply(weights, product)
-    else:
-        given, out = (
-            array.reshape(-1, *weights.shape[-scale.ndim :]) for array in (weights, product)
-        )
-        half = len(given) // 2
-        other = Task(partial(multiply, given[:half], out[:half]))
-        multiply(given[half:], out[half:])
-        other.wait()
-    return product if all(is_finite) else None
+    with np.errstate(all="ignore"):
+        product: Array = weights * scale
+    return product if np.isfinite(product).all() else None
 
 
 def is_moderate(scale: Array) -> bool:
