@@ -120,5 +120,5 @@ def may_be_swapped(function: Function) -> bool:
 
 
 def is_seeded(op: Operation) -> bool:
-    first, second = op.attributes.entries.get("seed"), op.attributes.entries.get("seed2")
-    return bool((first is not None and first.plain()) or (second is not None and second.plain()))
+    entries = op.attributes.entries
+    return any(entries[name].plain() for name in ("seed", "seed2") if name in entries)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from functools import cache
 from typing import NamedTuple
 
 from tfg_ir.errors import VerifyError
 from tfg_ir.ir.attributes import BoolAttr, ShapeAttr, StringAttr, TypeAttr
-from tfg_ir.ir.kinds import OpKind, Trait
+from tfg_ir.ir.kinds import Trait
 from tfg_ir.ir.operations import Operation
 from tfg_ir.ir.types import DType, TensorType
 
@@ -29,19 +28,14 @@ class ResourceKey(NamedTuple):
 
 def resource_key(op: Operation) -> ResourceKey:
     """Return the identity of the node's resource. One that is not shared goes by its node."""
-    family = _family(op.kind)
+    family = "table" if op.kind.has(Trait.TABLE) else op.kind.name.removesuffix("V2")
+    if op.kind.has(Trait.STAGING):
+        family = "staging area"
     name, given = state_name(op), op.attributes.typed("container", StringAttr)
     container = given.value if given and given.value != _DEFAULT_CONTAINER else ""
     if name == ANONYMOUS:
         return ResourceKey(family, ANONYMOUS, op.name)
     return ResourceKey(family, container, name or op.name)
-
-
-@cache
-def _family(kind: OpKind) -> str:
-    if kind.has(Trait.STAGING):
-        return "staging area"
-    return "table" if kind.has(Trait.TABLE) else kind.name.removesuffix("V2")
 
 
 def state_attribute(op: Operation) -> str:
