@@ -130,7 +130,8 @@ class _Rounds:
         self._module, self._context = module, context
         self._worklist = Worklist(module, context)
         self._shapes = ShapeCache()
-        self._has_folded = False
+        # A user's rules come before `fold-constants`, so they must get to see each node.
+        self._is_folding_due = not context.rules and fold_constants.name not in context.skip
 
     def run(self, driver: PatternDriver, number: int) -> bool:
         """Run the steps or, once they find nothing, the rules. Return whether anything changed."""
@@ -172,10 +173,9 @@ class _Rounds:
     def _run_rules(self, driver: PatternDriver) -> bool:
         facts = infer_shapes(self._module, self._context.boundary, cache=self._shapes)
         self._worklist.mark_due("fold-gate-bias")  # the only step that reads shapes
-        context, self._has_folded, is_first = self._context, True, not self._has_folded
-        # A user's rules come before `fold-constants`, so they must get to see each node.
-        folds = is_first and not context.rules and fold_constants.name not in context.skip
-        return _run_driver(driver, self._rewriters(self._module.graphs), facts, context, folds)
+        folds, self._is_folding_due = self._is_folding_due, False
+        each = self._rewriters(self._module.graphs)
+        return _run_driver(driver, each, facts, self._context, folds_subgraphs=folds)
 
     def _rewriters(self, graphs: list[Graph]) -> Iterator[Rewriter]:
         for graph in self._worklist.take("sort"):
