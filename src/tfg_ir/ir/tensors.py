@@ -215,12 +215,12 @@ class Tensor(Attribute):
 def tensor_taking(array: Array, dtype: DType | None = None) -> Tensor:
     """Return `Tensor.of(array, dtype)`, which takes over the memory of a large array. Nothing may
     write to the array afterwards."""
-    dtype = as_dtype(array.dtype) if dtype is None else dtype.base
-    if not (dtype.bits and dtype.numpy == array.dtype and array.flags.c_contiguous):
-        return Tensor.of(array, dtype)
     is_part = getattr(array.base, "nbytes", 0) > array.nbytes  # it would keep the whole alive
-    if is_part or array.nbytes <= MAX_SPELLED_OUT_BYTES:
-        return Tensor(dtype, array.shape, array.tobytes())
+    if is_part or array.nbytes <= MAX_SPELLED_OUT_BYTES or not array.flags.c_contiguous:
+        return Tensor.of(array, dtype)
+    dtype = as_dtype(array.dtype) if dtype is None else dtype.base
+    if not dtype.bits or dtype.numpy != array.dtype:
+        return Tensor.of(array, dtype)
     return Tensor(dtype, array.shape, array.reshape(-1).view("uint8").data.toreadonly())
 
 

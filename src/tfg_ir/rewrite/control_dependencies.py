@@ -9,7 +9,7 @@ control token or, where the token would say something else, one of its outputs.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Collection, Container, Hashable, Iterable
+from collections.abc import Callable, Collection, Container, Hashable, Iterable
 from functools import cache
 
 from tfg_ir.analysis.call_graph import is_seeded
@@ -67,16 +67,20 @@ class ControlDependencies:
         """Set up the analysis. Without `has_writers`, it does not matter when state is read.
         `order_sensitive` nodes read it through tensors that look plain."""
         self._order_sensitive = order_sensitive
-        self._is_harmless = effects.is_unobservable if has_writers else effects.is_removable
+        is_harmless = effects.is_unobservable if has_writers else effects.is_removable
+        self._is_harmless: Callable[[Operation], bool] = lambda op: (
+            is_harmless(op) and not _advances_generator(op)
+        )
         self._opaque = opaque
         self._free: dict[Operation, bool] = {}
 
     def is_order_free(self, op: Operation) -> bool:
         """Return whether depending on the node amounts to depending on its operands."""
-        traits = op.kind.traits
-        if traits & Trait.DATAFLOW or op in self._order_sensitive or not self._is_harmless(op):
-            return False
-        return not (traits & Trait.UNOBSERVABLE and _advances_generator(op))
+        return (
+            not op.kind.has(Trait.DATAFLOW)
+            and op not in self._order_sensitive
+            and self._is_harmless(op)
+        )
 
     def is_effect_free(self, value: Value) -> bool:
         """Return whether nothing before the value has an effect, so that no dependency on it is
@@ -201,4 +205,6 @@ class ControlDependencies:
 
 def _advances_generator(op: Operation) -> bool:
     """Return whether running the node changes the numbers that its users get in the next run."""
-    return is_seeded(op) and any(v.use_count for v in op.outputs)
+    return (
+        op.kind.has(Trait.UNOBSERVABLE) and is_seeded(op) and any(v.use_count for v in op.outputs)
+    )

@@ -32,7 +32,6 @@ class RuleIndex:
 
     def __init__(self, rules: Iterable[Rule]) -> None:
         self._patterns = [(rule, pattern) for rule in rules for pattern in rule.patterns]
-        self._by_root: dict[OpKind, list[tuple[Rule, OpPattern]]] = {}
         self._index: dict[tuple[OpKind | None, ...], list[tuple[Rule, OpPattern]]] = {}
 
     def candidates(self, op: Operation) -> list[tuple[Rule, OpPattern]]:
@@ -43,17 +42,13 @@ class RuleIndex:
         if found is None:
             found = self._index[key] = [
                 (rule, pattern)
-                for rule, pattern in self._rooted_at(op.kind)
-                if len(key) > min(len(pattern.inputs), _INDEXED_INPUTS)
+                for rule, pattern in self._patterns
+                if pattern.admits(op.kind)
+                and not op.kind.has(Trait.INTRINSIC)
+                and len(key) > min(len(pattern.inputs), _INDEXED_INPUTS)
                 and all(inner.admits(kind) for inner, kind in zip(pattern.inputs, key[1:]))
             ]
         return found
-
-    def _rooted_at(self, kind: OpKind) -> list[tuple[Rule, OpPattern]]:
-        if kind not in self._by_root:
-            patterns = () if kind.has(Trait.INTRINSIC) else self._patterns
-            self._by_root[kind] = [each for each in patterns if each[1].admits(kind)]
-        return self._by_root[kind]
 
 
 class PatternDriver:

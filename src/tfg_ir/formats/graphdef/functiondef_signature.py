@@ -30,7 +30,6 @@ from tfg_ir.ir.attributes import (
     StringAttr,
     TypeAttr,
 )
-from tfg_ir.ir.blocks import Block, Region
 from tfg_ir.ir.tensors import Tensor
 from tfg_ir.ir.types import CONTROL, INT32, INT64, OPAQUE, FunctionType, TensorType, Type
 from tfg_ir.proto import Message, message
@@ -90,9 +89,10 @@ class SignatureReader:
         entries["res_attrs"] = ArrayAttr(map(DictAttr, results))
         entries["function_type"] = TypeAttr(FunctionType(inputs, outputs))
         function = Function(signature.name)
+        function.terminator.erase()
         function.attributes = DictAttr(entries)
-        function.regions = ()
-        function.add_region(Region(Block(inputs)))
+        for type_ in inputs:
+            function.body.add_argument(type_)
         function.reserve_argument_names()
         return function
 

@@ -81,11 +81,10 @@ def flushed(x: Array) -> Array:
     stored = compact(x)
     if stored.size <= _FEW and not any(0 < abs(n) < smallest for n in stored.ravel().tolist()):
         return x
-    tiny = np.abs(stored) < smallest
-    # `count_nonzero` starts sooner than `any`.
-    if not np.count_nonzero(tiny) or not np.count_nonzero(tiny & (stored != 0)):
+    denormal = (stored < smallest) & (stored > -smallest) & (stored != 0)
+    if not np.count_nonzero(denormal):  # which starts sooner than `any`
         return x
-    return expand(np.where(tiny, stored * x.dtype.type(0), stored), x.shape)
+    return expand(np.where(denormal, stored * x.dtype.type(0), stored), x.shape)
 
 
 def has_denormals(x: Array) -> bool:

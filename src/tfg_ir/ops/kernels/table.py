@@ -18,18 +18,17 @@ from tfg_ir.ops.custom import CUSTOM_KERNELS
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
-# These are imported in order, until one has the op that is asked for.
 _COMMON_FAMILIES = (
     "array",
     "casts",
-    "slicing",
-    "elementwise",
-    "reductions",
-    "indexing",
     "convolution",
+    "elementwise",
+    "fused",
+    "indexing",
     "layers",
     "linalg",
-    "fused",
+    "reductions",
+    "slicing",
 )
 # Each of these is imported when an op is asked for whose name has one of its words in it.
 _OTHER_FAMILIES = {
@@ -120,11 +119,8 @@ def families_of(name: str) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def built_in_kernel(name: str) -> Kernel | None:
-    for each in families_of(name):
-        _load(each)
-        if name in _kernels:
-            return _kernels[name]
-    return None
+    _load(*families_of(name))
+    return _kernels.get(name)
 
 
 def find_kernel(kind: OpKind) -> Kernel | None:

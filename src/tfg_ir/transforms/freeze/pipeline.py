@@ -150,6 +150,7 @@ def _likely_needed(graph: Graph, signatures: Collection[Endpoints]) -> Iterable[
     """Return the nodes between the inputs and the outputs, or none if only inlining can tell."""
     if any(each.reach_into_functions for each in signatures):
         return ()
+    # Not `needed_ops`, which may add an output to an unknown op of the caller's graph.
     fed = {graph[endpoint.node] for each in signatures for endpoint in each.inputs}
     fetched = (graph[endpoint.node] for each in signatures for endpoint in each.outputs)
     return backward_slice(fetched, stop=lambda value: value.op in fed)
